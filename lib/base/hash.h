@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* XXH3, as the stored format and the wire use it. */
+#ifndef BASE_HASH_H
+#define BASE_HASH_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* A value has one checksum for each block of this size. */
+#define BLOCK_BYTES 65536U
+
+uint64_t hash64(const void *data, size_t len, uint64_t seed);
+
+static inline uint32_t block_sum(const void *data, size_t len)
+{
+	return (uint32_t)hash64(data, len, 0);
+}
+
+static inline size_t block_count(uint64_t len)
+{
+	return (len + BLOCK_BYTES - 1) / BLOCK_BYTES;
+}
+
+#endif

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A shard serves the pools of one catalog to its clients, on one thread. */
+#ifndef SHARD_SHARD_H
+#define SHARD_SHARD_H
+
+#include "media/catalog.h"
+#include "provider.h"
+
+struct shard;
+
+struct shard_opts {
+	const char *path; /* the directory; NULL for anonymous memory */
+	bool embedded;	  /* it runs inside its one client's calls, and starts no thread */
+	/* Optional; called on the shard's thread, with a syslog level and a line of text. */
+	void (*log)(void *arg, int level, const char *text);
+	void *log_arg;
+};
+
+int shard_create(const struct shard_opts *opts, struct shard **out, struct error *err);
+
+/* Drops the clients and closes the pools. shard_run() has returned. */
+void shard_destroy(struct shard *shard);
+
+struct catalog_info shard_info(const struct shard *shard);
+
+/* The queue on which clients arrive: for pv_listen() and pv_pair(). */
+struct pv_cq *shard_cq(struct shard *shard);
+
+/* One round of work, without sleeping. Returns whether it found any. */
+bool shard_step(struct shard *shard);
+
+/* Serves until shard_stop(), which any thread may call, even beforehand. */
+void shard_run(struct shard *shard);
+void shard_stop(struct shard *shard);
+
+#endif

@@ -1,0 +1,8 @@
+subdir('provider')
+subdir('media')
+subdir('store')
+subdir('crash')
+subdir('client')
+subdir('daemon')
+subdir('adm')
+subdir('bench')
