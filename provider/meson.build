@@ -1,0 +1,20 @@
+provider = declare_dependency(
+  link_with: static_library(
+    'provider',
+    'endpoint.c',
+    'pair.c',
+    'queue.c',
+    'region.c',
+    'shm/ring.c',
+    'shm/setup.c',
+    'shm/shm.c',
+    'sock.c',
+    'stream.c',
+    'tcp/setup.c',
+    'tcp/tcp.c',
+    'uri.c',
+    'wait.c',
+    dependencies: base,
+  ),
+  dependencies: base,
+)

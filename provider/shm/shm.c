@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "shm/shm.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "stream.h"
+
+/* Neither side can then take pages from under the other, which would be a SIGBUS. */
+#define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
+
+/* The version covers the frames and struct shm_layout. */
+static const struct greeting greeting = { .magic = "pmkv-shm", .version = 1 };
+
+struct shm_ep {
+	struct ring_writer writer;
+	struct ring_reader reader;
+	_Atomic uint32_t *our_wake;
+	_Atomic uint32_t *peer_wake;
+	uint32_t news; /* enum shm_wake: what the peer may be sleeping through */
+	bool dozed;
+	uint32_t greeting_seen;
+	struct shm_layout *shared;
+	struct stream stream;
+};
+
+static struct shm_ep *to_shm(struct stream *stream)
+{
+	return container_of(stream, struct shm_ep, stream);
+}
+
+static ssize_t shm_write(struct stream *stream, const struct iovec *iov, size_t count, size_t len)
+{
+	struct shm_ep *shm = to_shm(stream);
+
+	shm->news |= SHM_WAKE_DATA;
+	return shm_ring_write(&shm->writer, iov, len);
+}
+
+static ssize_t shm_read(struct stream *stream, void *buf, size_t len)
+{
+	return shm_ring_read(&to_shm(stream)->reader, buf, len);
+}
+
+static bool shm_writable(struct stream *stream)
+{
+	return ring_writable(&to_shm(stream)->writer);
+}
+
+static bool shm_readable(struct stream *stream)
+{
+	return ring_readable(&to_shm(stream)->reader);
+}
+
+static const struct stream_io shm_io = {
+	.write = shm_write,
+	.read = shm_read,
+	.writable = shm_writable,
+	.readable = shm_readable,
+};
+
+static void tell_news(struct shm_ep *shm)
+{
+	uint32_t wanted;
+
+	/*
+	 * Orders our stores to the rings before the load of the peer's wish. With the
+	 * fence in shm_doze(), either the peer sees the news or we see it sleeping.
+	 */
+	atomic_thread_fence(memory_order_seq_cst);
+	wanted = atomic_load_explicit(shm->peer_wake, memory_order_relaxed) & shm->news;
+	shm->news = 0;
+
+	/* A full socket holds doorbells enough, and a closed one is seen by epoll. */
+	if (wanted && atomic_exchange_explicit(shm->peer_wake, 0, memory_order_relaxed))
+		send(shm->stream.socket.fd, "", 1, MSG_NOSIGNAL);
+}
+
+static void shm_doze(struct pv_ep *ep)
+{
+	struct stream *stream = to_stream(ep);
+	struct shm_ep *shm = to_shm(stream);
+	uint32_t wake = stream->stalled ? 0 : SHM_WAKE_DATA;
+
+	if (!STAILQ_EMPTY(&stream->outgoing))
+		wake |= SHM_WAKE_ROOM;
+	shm->dozed = true;
+	atomic_store_explicit(shm->our_wake, wake, memory_order_relaxed);
+	/* Orders the wish before the caller's last look at the rings; see tell_news(). */
+	atomic_thread_fence(memory_order_seq_cst);
+}
+
+static void shm_progress(struct pv_ep *ep)
+{
+	struct shm_ep *shm = to_shm(to_stream(ep));
+	uint64_t told = shm->reader.told;
+
+	if (unlikely(shm->dozed)) {
+		shm->dozed = false;
+		atomic_store_explicit(shm->our_wake, 0, memory_order_relaxed);
+	}
+	stream_progress(ep);
+	if (shm->reader.told != told)
+		shm->news |= SHM_WAKE_ROOM;
+	if (shm->news)
+		tell_news(shm);
+}
+
+static bool shm_pending(struct pv_ep *ep)
+{
+	return to_shm(to_stream(ep))->news || stream_pending(ep);
+}
+
+/* A peer that polls sees the request at once. The costly fence waits, to serve a whole batch. */
+static void shm_post(struct pv_ep *ep, struct pv_wr *wr)
+{
+	struct stream *stream = to_stream(ep);
+
+	stream_post(ep, wr);
+	if (STAILQ_FIRST(&stream->outgoing) == wr && ep->accepted)
+		stream_flush(stream);
+}
+
+/* After the greeting, the socket carries only zero bytes, each a doorbell. */
+static void socket_event(struct watch *watch, uint32_t events)
+{
+	static const char bells[64];
+	struct stream *stream = container_of(watch, struct stream, socket);
+	char bytes[sizeof(bells)];
+	ssize_t got = recv(watch->fd, bytes, sizeof(bytes), 0);
+	ssize_t used;
+
+	ep_activate(&stream->ep);
+	if (got <= 0) {
+		if (!got || errno != EAGAIN)
+			stream->hung_up = true;
+		return;
+	}
+	used = sock_check_greeting(&greeting, &to_shm(stream)->greeting_seen, bytes, (size_t)got);
+	if (used < 0 || memcmp(bytes + used, bells, (size_t)(got - used)) != 0)
+		ep_fail(&stream->ep, -EPROTO);
+}
+
+/* Maps the rings, and starts to watch the socket. */
+static int attach(struct shm_ep *shm, int memfd, enum shm_side side)
+{
+	enum shm_side peer = side == SHM_CLIENT ? SHM_SERVER : SHM_CLIENT;
+	struct shm_layout *shared =
+		mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
+
+	if (shared == MAP_FAILED)
+		return -errno;
+	shm->shared = shared;
+	shm->writer.data = shared->rings[side];
+	shm->writer.released = &shared->sides[peer].released;
+	shm->writer.limit = RING_BYTES;
+	shm->reader.data = shared->rings[peer];
+	shm->reader.released = &shared->sides[side].released;
+	shm->our_wake = &shared->sides[side].wake;
+	shm->peer_wake = &shared->sides[peer].wake;
+	return cq_watch(shm->stream.ep.cq, &shm->stream.socket, EPOLLIN);
+}
+
+static void shm_accept(struct pv_ep *ep)
+{
+	struct stream *stream = to_stream(ep);
+	int memfd = memfd_create("pmkv-rings", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	if (memfd < 0) {
+		ep_fail(ep, -ECONNRESET);
+		return;
+	}
+	if (ftruncate(memfd, sizeof(struct shm_layout)) || fcntl(memfd, F_ADD_SEALS, SEALS) ||
+	    attach(to_shm(stream), memfd, SHM_SERVER) ||
+	    sock_greet(stream->socket.fd, &greeting, memfd))
+		ep_fail(ep, -ECONNRESET);
+	close(memfd);
+}
+
+static void shm_destroy(struct pv_ep *ep)
+{
+	struct shm_ep *shm = to_shm(to_stream(ep));
+
+	if (shm->shared)
+		munmap(shm->shared, sizeof(*shm->shared));
+	close(shm->stream.socket.fd);
+	free(shm);
+}
+
+static const struct ep_ops shm_ops = {
+	.accept = shm_accept,
+	.post = shm_post,
+	.reg = stream_reg,
+	.dereg = stream_dereg,
+	.progress = shm_progress,
+	.pending = shm_pending,
+	.doze = shm_doze,
+	.disconnect = stream_disconnect,
+	.destroy = shm_destroy,
+};
+
+static struct shm_ep *create(struct pv_cq *cq, int fd, bool incoming)
+{
+	struct shm_ep *shm = calloc(1, sizeof(*shm));
+
+	if (!shm) {
+		close(fd);
+		return NULL;
+	}
+	shm->greeting_seen = incoming ? 0 : sizeof(greeting);
+	shm->stream.socket = (struct watch){ .fd = fd, .handle = socket_event };
+	stream_init(&shm->stream, &shm_io);
+	ep_init(&shm->stream.ep, &shm_ops, cq, incoming);
+	return shm;
+}
+
+void shm_admit(struct pv_cq *cq, int fd)
+{
+	create(cq, fd, true);
+}
+
+static bool is_sound(int memfd)
+{
+	int seals = fcntl(memfd, F_GET_SEALS);
+	struct stat st;
+
+	return seals >= 0 && (seals & SEALS) == SEALS && !fstat(memfd, &st) &&
+	       st.st_size == sizeof(struct shm_layout);
+}
+
+int shm_join(struct pv_cq *cq, int fd, uint64_t deadline_ns, struct pv_ep **out)
+{
+	struct shm_ep *shm = create(cq, fd, false);
+	int memfd, rc;
+
+	if (!shm)
+		return -ENOMEM;
+	rc = sock_handshake(fd, &greeting, deadline_ns, &memfd);
+	if (!rc) {
+		rc = is_sound(memfd) ? attach(shm, memfd, SHM_CLIENT) : -EPROTO;
+		close(memfd);
+	}
+	if (rc)
+		pv_close(&shm->stream.ep);
+	else
+		*out = &shm->stream.ep;
+	return rc;
+}

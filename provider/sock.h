@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What shm and tcp share about sockets: listening, greeting, and explaining failures. */
+#ifndef PROVIDER_SOCK_H
+#define PROVIDER_SOCK_H
+
+#include <sys/socket.h>
+
+#include "core.h"
+
+#define SOCK_FLAGS (SOCK_CLOEXEC | SOCK_NONBLOCK)
+
+/* The first bytes in each direction. */
+struct greeting {
+	char magic[8];
+	uint32_t version;
+	uint32_t reserved; /* zero */
+};
+static_assert(sizeof(struct greeting) == 16, "the handshake changed");
+
+/* Listens on the bound socket in @listener, which came from malloc() and is then the queue's. */
+int listener_start(struct pv_cq *cq, struct listener *listener);
+void listener_stop_newest(struct pv_cq *cq);
+void listener_free_newest(struct pv_cq *cq);
+void listener_retry_all(struct pv_cq *cq);
+
+/* The time-out for poll() that ends at @deadline_ns (0 for none). */
+int sock_timeout_ms(uint64_t deadline_ns);
+int sock_wait(int fd, short events, uint64_t deadline_ns);
+
+/* Sends @greeting on a fresh socket, with the descriptor @passed unless that is -1. */
+int sock_greet(int fd, const struct greeting *greeting, int passed);
+
+/*
+ * The client's half of the handshake. -EPROTO for a foreign answer, -EPROTONOSUPPORT for
+ * another version. On success, *@passed (if wanted) is the descriptor that came with it.
+ */
+int sock_handshake(int fd, const struct greeting *greeting, uint64_t deadline_ns, int *passed);
+
+/*
+ * The server's half, as the bytes come: checks what is left of @greeting after *@seen against
+ * the start of @data. Returns how many bytes belonged to it, or -EPROTO.
+ */
+ssize_t sock_check_greeting(const struct greeting *greeting, uint32_t *seen, const void *data,
+			    size_t len);
+
+/* Words to add to the text of @rc, or "". */
+const char *sock_cure(int rc);
+int sock_listen_failure(const struct address *address, int rc, struct error *err);
+int sock_connect_failure(const struct address *address, int rc, struct error *err);
+
+#endif

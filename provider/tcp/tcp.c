@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "tcp/tcp.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "stream.h"
+
+#define BUFFER_BYTES (32 * KIB) /* gathers small frames; longer bodies bypass it */
+
+/* A host that vanishes from a quiet connection is given up after 25 s. */
+#define KEEPALIVE_IDLE_S     10
+#define KEEPALIVE_INTERVAL_S 5
+#define KEEPALIVE_PROBES     3
+
+static const struct greeting greeting = { .magic = "pmkv-tcp", .version = 1 };
+
+/* The socket is edge-triggered, so bytes that nobody wants yet do not keep the queue awake. */
+struct tcp_ep {
+	bool may_read;
+	bool may_write;
+	uint32_t greeting_seen;
+	size_t start, end; /* of the unread bytes in the buffer */
+	struct stream stream;
+	char buffer[BUFFER_BYTES];
+};
+
+static struct tcp_ep *to_tcp(struct stream *stream)
+{
+	return container_of(stream, struct tcp_ep, stream);
+}
+
+static ssize_t tcp_write(struct stream *stream, const struct iovec *iov, size_t count, size_t len)
+{
+	struct msghdr message = { .msg_iov = (struct iovec *)iov, .msg_iovlen = count };
+	ssize_t sent = sendmsg(stream->socket.fd, &message, MSG_NOSIGNAL);
+
+	cq_keep_hot(stream->ep.cq);
+	if (sent >= 0)
+		return sent;
+	to_tcp(stream)->may_write = false;
+	/* After an error, what the peer sent before it is still to be read. */
+	if (errno != EAGAIN)
+		stream->hung_up = true;
+	return 0;
+}
+
+static size_t receive(struct tcp_ep *tcp, void *buf, size_t len)
+{
+	ssize_t got;
+
+	if (!tcp->may_read && !tcp->stream.hung_up)
+		return 0;
+	got = recv(tcp->stream.socket.fd, buf, len, 0);
+	/* A short read emptied the socket, and more bytes will bring another event. */
+	tcp->may_read = got == (ssize_t)len;
+	if (got > 0) {
+		cq_keep_hot(tcp->stream.ep.cq);
+		return (size_t)got;
+	}
+	if (!got || errno != EAGAIN)
+		tcp->stream.hung_up = true;
+	return 0;
+}
+
+static ssize_t tcp_read(struct stream *stream, void *buf, size_t len)
+{
+	struct tcp_ep *tcp = to_tcp(stream);
+
+	while (tcp->start == tcp->end) {
+		ssize_t used;
+
+		/* A header is read first, so this cannot skip the greeting. */
+		if (len >= BUFFER_BYTES)
+			return (ssize_t)receive(tcp, buf, len);
+		tcp->start = 0;
+		tcp->end = receive(tcp, tcp->buffer, BUFFER_BYTES);
+		if (!tcp->end)
+			return 0;
+		used = sock_check_greeting(&greeting, &tcp->greeting_seen, tcp->buffer, tcp->end);
+		if (used < 0)
+			return used;
+		tcp->start = (size_t)used;
+	}
+	len = MIN(len, tcp->end - tcp->start);
+	memcpy(buf, tcp->buffer + tcp->start, len);
+	tcp->start += len;
+	return (ssize_t)len;
+}
+
+static bool tcp_writable(struct stream *stream)
+{
+	return to_tcp(stream)->may_write;
+}
+
+static bool tcp_readable(struct stream *stream)
+{
+	struct tcp_ep *tcp = to_tcp(stream);
+
+	return tcp->may_read || tcp->start != tcp->end;
+}
+
+static const struct stream_io tcp_io = {
+	.write = tcp_write,
+	.read = tcp_read,
+	.writable = tcp_writable,
+	.readable = tcp_readable,
+};
+
+static void socket_event(struct watch *watch, uint32_t events)
+{
+	struct stream *stream = container_of(watch, struct stream, socket);
+
+	if (events & EPOLLIN)
+		to_tcp(stream)->may_read = true;
+	if (events & EPOLLOUT)
+		to_tcp(stream)->may_write = true;
+	if (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR))
+		stream->hung_up = true;
+	ep_activate(&stream->ep);
+}
+
+static int start(struct stream *stream)
+{
+	static const struct {
+		int level, name, value;
+	} options[] = {
+		{ IPPROTO_TCP, TCP_NODELAY, 1 },
+		{ SOL_SOCKET, SO_KEEPALIVE, 1 },
+		{ IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S },
+		{ IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S },
+		{ IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(options); i++) {
+		if (setsockopt(stream->socket.fd, options[i].level, options[i].name,
+			       &options[i].value, sizeof(int)))
+			return -errno;
+	}
+	cq_keep_hot(stream->ep.cq);
+	return cq_watch(stream->ep.cq, &stream->socket, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET);
+}
+
+static void tcp_accept(struct pv_ep *ep)
+{
+	struct stream *stream = to_stream(ep);
+
+	if (start(stream) || sock_greet(stream->socket.fd, &greeting, -1))
+		ep_fail(ep, -ECONNRESET);
+}
+
+static void tcp_destroy(struct pv_ep *ep)
+{
+	close(to_stream(ep)->socket.fd);
+	free(to_tcp(to_stream(ep)));
+}
+
+/* Requests wait for the next poll, so that many share a system call. */
+static const struct ep_ops tcp_ops = {
+	.accept = tcp_accept,
+	.post = stream_post,
+	.reg = stream_reg,
+	.dereg = stream_dereg,
+	.progress = stream_progress,
+	.pending = stream_pending,
+	.disconnect = stream_disconnect,
+	.destroy = tcp_destroy,
+};
+
+static struct tcp_ep *create(struct pv_cq *cq, int fd, bool incoming)
+{
+	struct tcp_ep *tcp = calloc(1, sizeof(*tcp));
+
+	if (!tcp) {
+		close(fd);
+		return NULL;
+	}
+	tcp->may_write = true;
+	tcp->greeting_seen = incoming ? 0 : sizeof(greeting);
+	tcp->stream.socket = (struct watch){ .fd = fd, .handle = socket_event };
+	stream_init(&tcp->stream, &tcp_io);
+	ep_init(&tcp->stream.ep, &tcp_ops, cq, incoming);
+	return tcp;
+}
+
+void tcp_admit(struct pv_cq *cq, int fd)
+{
+	create(cq, fd, true);
+}
+
+int tcp_join(struct pv_cq *cq, int fd, uint64_t deadline_ns, struct pv_ep **out)
+{
+	/* A client leaves with a reset: a FIN would wait behind bytes that a server is not reading.
+	 */
+	static const struct linger reset = { .l_onoff = 1, .l_linger = 0 };
+	struct tcp_ep *tcp = create(cq, fd, false);
+	int rc;
+
+	if (!tcp)
+		return -ENOMEM;
+	rc = setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) ? -errno : 0;
+	if (!rc)
+		rc = sock_handshake(fd, &greeting, deadline_ns, NULL);
+	if (!rc)
+		rc = start(&tcp->stream);
+	if (rc)
+		pv_close(&tcp->stream.ep);
+	else
+		*out = &tcp->stream.ep;
+	return rc;
+}

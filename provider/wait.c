@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/* What a queue does with nothing to do: spin, then yield, then sleep. */
+#include <sched.h>
+#include <sys/timerfd.h>
+
+#include "sock.h"
+
+#define SPIN_NS	       (20 * NS_PER_US)	 /* before the first yield */
+#define AWAKE_NS       (150 * NS_PER_US) /* before sleeping: a few times the cost of a wake-up */
+#define SPINS_PER_CALL 16U
+#define SWITCH_NS      1500U		 /* a yield this long ran another thread */
+#define CROWDED_YIELDS 16U		 /* quick ones in a row show that the core is ours again */
+#define SLICE_NS       (700 * NS_PER_US) /* a yield this long ran a thread that does not yield */
+#define NO_YIELD_NS    (50 * NS_PER_MS)
+
+/* Of two deadlines, where 0 is never. */
+static uint64_t earlier(uint64_t a_ns, uint64_t b_ns)
+{
+	return a_ns && b_ns ? MIN(a_ns, b_ns) : MAX(a_ns, b_ns);
+}
+
+/* Acquires what the waker wrote before pv_cq_wake(). */
+static bool take_wake(struct pv_cq *cq)
+{
+	return atomic_load_explicit(&cq->woken, memory_order_relaxed) &&
+	       atomic_exchange_explicit(&cq->woken, false, memory_order_acquire);
+}
+
+static bool has_work(struct pv_cq *cq)
+{
+	struct pv_ep *ep;
+
+	TAILQ_FOREACH(ep, &cq->active, link) {
+		if (ep_has_work(ep))
+			return true;
+	}
+	return false;
+}
+
+/* Says whether every endpoint could be left to its descriptor. */
+static bool idle_all(struct pv_cq *cq)
+{
+	struct pv_ep *ep, *next;
+
+	TAILQ_FOREACH_SAFE(ep, &cq->active, link, next)
+		ep_try_idle(ep);
+	return TAILQ_EMPTY(&cq->active);
+}
+
+static void spin(struct pv_cq *cq)
+{
+	for (unsigned int i = 0; i < SPINS_PER_CALL && !has_work(cq); i++)
+		cpu_relax();
+}
+
+/*
+ * The time that a yield takes tells who shares the core. Threads that yield in
+ * turn are best served by yielding at once. One that computes keeps the core for
+ * its whole slice, and only a sleeper's wake-up takes it back sooner.
+ */
+static void yield(struct pv_cq *cq, uint64_t start_ns)
+{
+	uint64_t end_ns;
+
+	if (has_work(cq))
+		return;
+	sched_yield();
+	end_ns = monotonic_ns();
+	if (end_ns - start_ns >= SLICE_NS) {
+		cq->no_yield_ns = end_ns + NO_YIELD_NS;
+		cq->crowded = 0;
+	} else if (end_ns - start_ns >= SWITCH_NS) {
+		cq->crowded = CROWDED_YIELDS;
+	} else if (cq->crowded) {
+		cq->crowded--;
+	}
+}
+
+static void sleep_until(struct pv_cq *cq, uint64_t deadline_ns)
+{
+	if (!idle_all(cq))
+		return;
+	cq_dispatch(cq, sock_timeout_ms(earlier(deadline_ns, cq->accept_retry_ns)));
+	take_wake(cq);
+}
+
+void pv_cq_wait(struct pv_cq *cq, uint64_t idle_since_ns, uint64_t deadline_ns)
+{
+	uint64_t now_ns, idle_ns;
+
+	if (take_wake(cq))
+		return;
+	now_ns = monotonic_ns();
+	if (cq->moved) {
+		cq->moved = false;
+		cq->moved_ns = now_ns;
+	}
+	idle_ns = now_ns - MIN(MAX(idle_since_ns, cq->moved_ns), now_ns);
+
+	if (idle_ns < SPIN_NS && !cq->crowded)
+		spin(cq);
+	else if (idle_ns < AWAKE_NS && now_ns >= cq->no_yield_ns)
+		yield(cq, now_ns);
+	else
+		sleep_until(cq, deadline_ns);
+}
+
+void pv_cq_wake(struct pv_cq *cq)
+{
+	/* The flag outlasts a poll that silences the bell. It releases the caller's writes. */
+	atomic_exchange_explicit(&cq->woken, true, memory_order_release);
+	cq_ring(cq);
+}
+
+static void set_timer(struct pv_cq *cq, uint64_t deadline_ns)
+{
+	struct itimerspec when = {
+		.it_value.tv_sec = (time_t)(deadline_ns / NS_PER_S),
+		.it_value.tv_nsec = (long)(deadline_ns % NS_PER_S),
+	};
+
+	if (deadline_ns == cq->timer_ns)
+		return;
+	cq->timer_ns = deadline_ns;
+	timerfd_settime(cq->timer.fd, TFD_TIMER_ABSTIME, &when, NULL);
+}
+
+void pv_cq_arm(struct pv_cq *cq, uint64_t deadline_ns)
+{
+	struct pv_ep *ep;
+
+	/* What was posted since the last poll starts now. */
+	TAILQ_FOREACH(ep, &cq->active, link)
+		ep_progress(ep);
+	if (!idle_all(cq) || take_wake(cq))
+		cq_ring(cq);
+	set_timer(cq, earlier(deadline_ns, cq->accept_retry_ns));
+	cq->armed = true;
+}
