@@ -52,6 +52,11 @@ struct media {
 	const struct media_ops *ops;
 	uint8_t *base;
 	uint64_t size; /* mapped at base; changed by extend alone */
+	/*
+	 * A process that died may have left stores here that it never flushed:
+	 * they can be read, yet a power cut would take them back.
+	 */
+	bool inherited;
 };
 
 static inline void media_flush(struct media *media, const void *addr, size_t len)
