@@ -1,0 +1,17 @@
+if not is_variable('shard')
+  subdir_done()
+endif
+pmkvd = executable(
+  'pmkvd',
+  'config.c',
+  'json.c',
+  'keys.c',
+  'listen.c',
+  'log.c',
+  'main.c',
+  'schema.c',
+  'serve.c',
+  'support.c',
+  dependencies: [base, bsd, cjson, provider, shard],
+  install: true,
+)

@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: BSD-3-Clause
+#include "serve.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "log.h"
+#include "shard/shard.h"
+
+struct worker {
+	const struct shard_config *config;
+	struct shard *shard;
+	pthread_t thread;
+	bool running;
+};
+
+/* Every thread inherits the mask, so that only sigwait() sees @stop. */
+static void prepare_process(sigset_t *stop)
+{
+	struct rlimit files;
+
+	sigemptyset(stop);
+	sigaddset(stop, SIGTERM);
+	sigaddset(stop, SIGINT);
+	pthread_sigmask(SIG_BLOCK, stop, NULL);
+
+	/* A closed log or a file size limit is then one failed write, not the end of all shards. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max;
+	if (setrlimit(RLIMIT_NOFILE, &files))
+		log_line(LOG_WARNING, "cannot raise the limit on open files: %m");
+}
+
+static cpu_set_t only_core(int core)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(core, &set);
+	return set;
+}
+
+/* Asks the kernel by trying: an isolated core is outside our own mask, yet may be had. */
+static int check_core(const struct shard_config *config, struct error *err)
+{
+	cpu_set_t ours, wanted = only_core(config->core);
+
+	if (sched_getaffinity(0, sizeof(ours), &ours))
+		return failure(err, -errno, "cannot read this process's cores: %m");
+	if (sched_setaffinity(0, sizeof(wanted), &wanted))
+		return failure(
+			err, -errno,
+			"%s: core %d is not available; choose one that lscpu shows online and the cpuset allows, or leave the core out",
+			config->name, config->core);
+	if (sched_setaffinity(0, sizeof(ours), &ours))
+		return failure(err, -errno, "cannot return to this process's cores: %m");
+	return 0;
+}
+
+static void log_from_shard(void *arg, int level, const char *text)
+{
+	const struct worker *worker = arg;
+
+	log_line(level, "%s: %s", worker->config->name, text);
+}
+
+static void log_storage(const struct worker *worker)
+{
+	static const char *const media[] = {
+		[PMKV_MEDIUM_MEMORY] = "memory",
+		[PMKV_MEDIUM_FILE] = "file",
+		[PMKV_MEDIUM_PMEM] = "pmem",
+	};
+	static const char *const durabilities[] = {
+		[PMKV_DURABILITY_NONE] = "none (data is lost when pmkvd stops)",
+		[PMKV_DURABILITY_PROCESS] = "process (data is lost at a reboot)",
+		[PMKV_DURABILITY_POWER] = "power",
+	};
+	const struct shard_config *config = worker->config;
+	struct catalog_info info = shard_info(worker->shard);
+	char core[24] = "unpinned";
+
+	if (config->core != UNPINNED)
+		snprintf(core, sizeof(core), "core %d", config->core);
+	log_line(LOG_INFO, "%s: medium %s%s, durability %s, %s, data in %s", config->name,
+		 media[info.medium], info.flushes ? " with cache-line flushes" : "",
+		 durabilities[info.durability], core,
+		 config->data ? config->data : "anonymous memory");
+}
+
+static int worker_open(struct worker *worker, bool remote, struct error *err)
+{
+	const struct shard_config *config = worker->config;
+	struct shard_opts opts = { .path = config->data, .log = log_from_shard, .log_arg = worker };
+	int rc = shard_create(&opts, &worker->shard, err);
+
+	if (!rc)
+		log_storage(worker);
+	for (size_t i = 0; !rc && i < config->listen_count; i++) {
+		char uri[URI_SIZE];
+
+		rc = listen_resolve(&config->listen[i], uri, err);
+		if (!rc)
+			rc = pv_listen(shard_cq(worker->shard), uri, remote, err);
+		if (!rc)
+			log_line(LOG_INFO, "%s: listening on %s", config->name, uri);
+	}
+	return rc ? failure(err, rc, "%s: %s", config->name, err->text) : 0;
+}
+
+static void *worker_main(void *shard)
+{
+	shard_run(shard);
+	return NULL;
+}
+
+static int worker_start(struct worker *worker, unsigned int index, struct error *err)
+{
+	pthread_attr_t attr;
+	char name[16];
+	int rc = 0;
+
+	pthread_attr_init(&attr);
+	if (worker->config->core != UNPINNED) {
+		cpu_set_t set = only_core(worker->config->core);
+
+		rc = pthread_attr_setaffinity_np(&attr, sizeof(set), &set);
+	}
+	if (!rc)
+		rc = pthread_create(&worker->thread, &attr, worker_main, worker->shard);
+	pthread_attr_destroy(&attr);
+	if (rc)
+		return failure(err, -rc, "%s: cannot start its thread: %s", worker->config->name,
+			       strerror(rc));
+
+	worker->running = true;
+	snprintf(name, sizeof(name), "shard%u", index);
+	pthread_setname_np(worker->thread, name);
+	return 0;
+}
+
+/* No shard serves until all of them can. */
+static int start_all(struct worker *workers, size_t count, bool remote, struct error *err)
+{
+	int rc = 0;
+
+	for (size_t i = 0; !rc && i < count; i++) {
+		if (workers[i].config->core != UNPINNED)
+			rc = check_core(workers[i].config, err);
+	}
+	for (size_t i = 0; !rc && i < count; i++)
+		rc = worker_open(&workers[i], remote, err);
+	for (size_t i = 0; !rc && i < count; i++)
+		rc = worker_start(&workers[i], i, err);
+	return rc;
+}
+
+static void stop_all(struct worker *workers, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (workers[i].running)
+			shard_stop(workers[i].shard);
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (workers[i].running)
+			pthread_join(workers[i].thread, NULL);
+		if (workers[i].shard)
+			shard_destroy(workers[i].shard);
+	}
+}
+
+int serve(const struct config *config, bool remote, struct error *err)
+{
+	struct worker *workers = or_exit(calloc(config->shard_count, sizeof(*workers)));
+	sigset_t stop;
+	int rc, signo;
+
+	prepare_process(&stop);
+	for (size_t i = 0; i < config->shard_count; i++)
+		workers[i].config = &config->shards[i];
+
+	rc = start_all(workers, config->shard_count, remote, err);
+	if (!rc) {
+		log_line(LOG_INFO, "ready");
+		sigwait(&stop, &signo);
+		log_line(LOG_INFO, "stopping on SIG%s", sigabbrev_np(signo));
+	}
+	stop_all(workers, config->shard_count);
+	free(workers);
+	return rc;
+}
