@@ -1,0 +1,34 @@
+install_man(
+  'pmkv-bench.1',
+  'pmkv-performance.7',
+  'pmkv.7',
+)
+
+# Each page of section 3, with the other functions that it describes.
+library_pages = {
+  'pmkv_connect': ['pmkv_disconnect'],
+  'pmkv_errmsg': [],
+  'pmkv_find': ['pmkv_iterate'],
+  'pmkv_get': ['pmkv_free', 'pmkv_get_into'],
+  'pmkv_pool_configure': [],
+  'pmkv_pool_create': ['pmkv_pool_close', 'pmkv_pool_open'],
+  'pmkv_pool_delete': [],
+  'pmkv_pool_grow': [],
+  'pmkv_pool_info': ['pmkv_count'],
+  'pmkv_pool_list': [],
+  'pmkv_put': ['pmkv_erase'],
+  'pmkv_run': [],
+  'pmkv_stats': [],
+  'pmkv_submit': ['pmkv_fd', 'pmkv_poll'],
+  'pmkv_version': [],
+}
+foreach page, others : library_pages
+  install_man(page + '.3')
+  foreach name : others
+    install_man(
+      configure_file(input: 'link.in', output: name + '.3', configuration: {'page': page}),
+    )
+  endforeach
+endforeach
+
+install_subdir('examples', install_dir: get_option('datadir') / 'doc' / 'pmkv')

@@ -1,0 +1,22 @@
+# The library has not landed yet.
+if not is_variable('pmkv_bench') or not is_variable('pmkvd') or not is_variable('pmkvadm')
+  subdir_done()
+endif
+
+# A program that loads a sanitized library must be built with the same sanitizers.
+sanitize = get_option('b_sanitize')
+
+test(
+  'manual',
+  find_program('installed.sh'),
+  args: [meson.project_source_root(), meson.project_build_root()],
+  env: {
+    'CC': ' '.join(cc.cmd_array()),
+    'CFLAGS': sanitize == 'none' ? '' : '-fsanitize=' + sanitize,
+    'PREFIX': get_option('prefix'),
+    'LIBDIR': get_option('libdir'),
+    'VERSION': meson.project_version(),
+  },
+  depends: [libpmkv, pmkv_bench, pmkvadm, pmkvd],
+  timeout: 120,
+)

@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include <errno.h>
+#include <ftw.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/vfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "child.h"
+
+#define START_TIMEOUT_S 30
+#define RETRY_US	10000
+#define OUTPUT_BYTES	(256U * 1024) /* a peer's report repeats the key and the value */
+#define WALK_FDS	8
+
+static _Noreturn void become(const struct child *child, pid_t parent)
+{
+	/* Out of reach of the terminal's ^C, so that the parent chooses the order of stopping. */
+	setpgid(0, 0);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	dup2(child->output_fd, STDOUT_FILENO);
+	dup2(child->output_fd, STDERR_FILENO);
+	if (getppid() != parent || pin_to_core(child->core) ||
+	    (child->setting && putenv((char *)child->setting)))
+		_exit(EXIT_FAILURE);
+
+	execvp(child->argv[0], (char *const *)child->argv);
+	fprintf(stderr, "cannot be run: %s\n", strerror(errno));
+	_exit(CHILD_NOT_FOUND);
+}
+
+int child_start(struct child *child)
+{
+	pid_t parent = getpid();
+
+	child->output_fd = memfd_create("output", MFD_CLOEXEC);
+	if (child->output_fd < 0)
+		return complain("cannot start %s: %s", child->argv[0], strerror(errno));
+	child->pid = fork();
+	if (!child->pid)
+		become(child, parent);
+	if (child->pid < 0) {
+		complain("cannot start %s: %s", child->argv[0], strerror(errno));
+		close(child->output_fd);
+		return -1;
+	}
+	return 0;
+}
+
+/* Returns whether the child has ended. A signal cuts the wait short. */
+static bool reap(struct child *child, int flags)
+{
+	int status;
+
+	if (child->pid && waitpid(child->pid, &status, flags) > 0) {
+		child->pid = 0;
+		child->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+	}
+	return !child->pid;
+}
+
+void child_close(struct child *child)
+{
+	/* Its data is about to be removed, so a clean stop would save nothing. */
+	if (child->pid)
+		kill(child->pid, SIGKILL);
+	while (!reap(child, 0) && errno == EINTR)
+		continue;
+	close(child->output_fd);
+}
+
+static char *read_output(const struct child *child)
+{
+	char *text = calloc(1, OUTPUT_BYTES + 1);
+
+	if (text && pread(child->output_fd, text, OUTPUT_BYTES, 0) >= 0)
+		return text;
+	complain("cannot read the output of %s: %s", child->argv[0], strerror(errno));
+	free(text);
+	return NULL;
+}
+
+static int blame(const char *program, const char *what, char *output)
+{
+	const char *line;
+
+	complain("%s %s", program, what);
+	while ((line = strsep(&output, "\r\n")))
+		if (*line)
+			complain("  %s", line);
+	return -1;
+}
+
+int child_blame(const struct child *child, const char *what)
+{
+	char *output = read_output(child);
+
+	blame(child->argv[0], what, output);
+	free(output);
+	return -1;
+}
+
+int child_await(struct child *child, bool (*ready)(void *arg), void *arg)
+{
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + START_TIMEOUT_S * NS_PER_S;
+
+	while (!ready(arg)) {
+		if (interrupted)
+			return -1;
+		if (reap(child, WNOHANG))
+			return child_blame(child, "did not start");
+		if (clock_ns(CLOCK_MONOTONIC) > deadline_ns)
+			return child_blame(child, "started, but does not answer");
+		usleep(RETRY_US);
+	}
+	return 0;
+}
+
+int child_try(const char *const *argv, int core, char **output)
+{
+	struct child child = { .argv = argv, .core = core };
+
+	*output = NULL;
+	if (interrupted || child_start(&child))
+		return -1;
+	if (reap(&child, 0))
+		*output = read_output(&child);
+	else if (!interrupted)
+		complain("cannot wait for %s: %s", argv[0], strerror(errno));
+	child_close(&child);
+	return *output ? child.status : -1;
+}
+
+int child_run(const char *const *argv, int core, char **output)
+{
+	int status = child_try(argv, core, output);
+
+	if (status > 0) {
+		blame(argv[0], "failed", *output);
+		free(*output);
+		*output = NULL;
+	}
+	return status ? -1 : 0;
+}
+
+int scratch_create(const char *parent, char path[SCRATCH_BYTES])
+{
+	char absolute[PATH_MAX];
+	struct statfs fs;
+
+	if (!realpath(parent, absolute) || statfs(absolute, &fs))
+		return complain("%s: %s; give --dir a folder on tmpfs", parent, strerror(errno));
+	if (fs.f_type != TMPFS_MAGIC)
+		return complain("%s is not on tmpfs; give --dir a folder that is", parent);
+	if (snprintf(path, SCRATCH_BYTES, "%s/pmkv-bench.XXXXXX", absolute) >= SCRATCH_BYTES)
+		return complain("%s is too long a path for a socket; give --dir a shorter one",
+				parent);
+	if (!mkdtemp(path))
+		return complain("cannot create a folder in %s: %s", parent, strerror(errno));
+	return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk)
+{
+	return remove(path);
+}
+
+int scratch_remove(const char *path)
+{
+	if (nftw(path, remove_entry, WALK_FDS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT))
+		return complain("cannot remove %s: %s", path, strerror(errno));
+	return 0;
+}
