@@ -11,7 +11,7 @@ work=$(mktemp -d)
 trap 'jobs -p | xargs -r kill -KILL; rm -rf "$work"' EXIT
 cd "$work"
 
-prefix=$work/root$PREFIX
+prefix=$work/root${PREFIX:?}
 lib=$prefix/$LIBDIR
 man=$prefix/share/man
 examples=$prefix/share/doc/pmkv/examples

@@ -96,10 +96,11 @@ static int drive_one_at_a_time(struct workload *work, uint64_t now_ns)
 /* Gives idle operations the next keys, while any are left, and submits them. */
 static int submit(struct workload *work, struct pmkv_op **ops, size_t count, uint64_t now_ns)
 {
-	count = MIN(count, work->options.keys - work->started);
-	for (size_t i = 0; i < count; i++)
-		start(work, &work->slots[ops[i]->tag], now_ns);
-	if (count && pmkv_submit(work->pool.conn, ops, count, 0))
+	size_t ready = 0;
+
+	while (ready < count && work->started < work->options.keys)
+		start(work, &work->slots[ops[ready++]->tag], now_ns);
+	if (ready && pmkv_submit(work->pool.conn, ops, ready, 0))
 		return complain("%s failed: %s", work->phase->name, pmkv_errmsg(work->pool.conn));
 	return 0;
 }
@@ -109,13 +110,12 @@ static int drive_in_groups(struct workload *work, uint64_t now_ns)
 	struct pmkv_op *ops[PMKV_INFLIGHT_OPS_MAX];
 	size_t depth = work->options.depth, group = howmany(depth, GROUPS), count;
 
-	for (size_t first = 0; first < depth; first += count) {
-		count = MIN(group, depth - first);
-		for (size_t i = 0; i < count; i++)
-			ops[i] = &work->slots[first + i].op;
-		if (submit(work, ops, count, now_ns))
+	for (size_t i = 0; i < depth; i++)
+		ops[i] = &work->slots[i].op;
+	for (size_t first = 0; first < depth; first += group)
+		if (submit(work, ops + first, MIN(group, depth - first), now_ns))
 			return -1;
-	}
+
 	while (work->result->ops < work->options.keys && !interrupted) {
 		if (pmkv_poll(work->pool.conn, ops, group, -1, &count))
 			return complain("%s failed: %s", work->phase->name,
