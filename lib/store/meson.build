@@ -1,0 +1,24 @@
+store_sources = files(
+  'apply.c',
+  'audit.c',
+  'batch.c',
+  'entry.c',
+  'heap.c',
+  'index.c',
+  'rbtree.c',
+  'rebuild.c',
+  'redo.c',
+  'scan.c',
+  'segment.c',
+  'space.c',
+  'store.c',
+  'table.c',
+  'value.c',
+  'version.c',
+)
+
+# The store knows media.h alone, so it links with any medium.
+store = declare_dependency(
+  link_with: static_library('store', store_sources, dependencies: base),
+  dependencies: base,
+)

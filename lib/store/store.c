@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/* A store's life, and its failures. */
+#include <inttypes.h>
+
+#include "base/vm.h"
+#include "store/internal.h"
+
+int store_damage(struct store *store, const char *what, const void *addr)
+{
+	return failure(&store->err, -EUCLEAN,
+		       "the pool is damaged: %s, at offset %" PRIu64
+		       "; check the pool, and restore what is lost from a dump",
+		       what, offset_of(store, addr));
+}
+
+int store_no_space(struct store *store, uint64_t bytes)
+{
+	if (store->phase != REBUILD_DONE)
+		return -EAGAIN;
+	if (store->damaged)
+		return failure(&store->err, -EUCLEAN,
+			       "the pool's index is damaged, so its free space is unknown; "
+			       "copy what can be read to a new pool");
+	return failure(&store->err, -ENOSPC,
+		       "the pool is full: it has no room for %" PRIu64
+		       " bytes in one piece (%" PRIu64 " of %" PRIu64
+		       " are free); erase keys or grow the pool",
+		       bytes, heap_free_bytes(&store->heap), store->chunks * CHUNK_BYTES);
+}
+
+static void store_free(struct store *store)
+{
+	ordered_drop(store);
+	heap_destroy(&store->heap);
+	vm_free(store->directory);
+	vm_free(store->segments);
+	vm_free(store);
+}
+
+int store_open(struct media *media, struct store **out, struct error *err)
+{
+	struct store *store = vm_alloc(sizeof(*store));
+	int rc;
+
+	if (!store)
+		return failure(err, -ENOMEM, "out of memory for a pool's tables");
+	store->media = media;
+	store->base = media->base;
+	store->header = (void *)(media->base + HEADER_OFFSET);
+
+	rc = table_open(store);
+	if (rc) {
+		*err = store->err;
+		store_free(store);
+		return rc;
+	}
+	*out = store;
+	return 0;
+}
+
+void store_close(struct store *store)
+{
+	store_publish(store);
+	version_close(store);
+	store_free(store);
+}
+
+const struct error *store_error(const struct store *store)
+{
+	return &store->err;
+}
+
+int store_usage(struct store *store, struct store_usage *usage)
+{
+	store_publish(store);
+	if (store->phase != REBUILD_DONE)
+		return -EAGAIN;
+	*usage = (struct store_usage){
+		.total_bytes = store->chunks * CHUNK_BYTES,
+		.used_bytes = store->chunks * CHUNK_BYTES - heap_free_bytes(&store->heap),
+		.index_bytes = store->segment_count * CHUNK_BYTES,
+		.count = store->count,
+		.damaged = store->damaged,
+		.ordered = store->ordered_whole,
+	};
+	return 0;
+}
