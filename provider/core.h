@@ -107,6 +107,7 @@ struct pv_cq {
 	bool moved; /* since the last pv_cq_wait() */
 	uint64_t moved_ns;
 	uint32_t crowded;     /* above 0 if a recent yield ran another thread */
+	uint32_t lost_slices; /* yields in a row that ran a thread for its whole slice */
 	uint64_t no_yield_ns; /* until then, a yield would lose a whole time slice */
 };
 

@@ -5,13 +5,15 @@
 
 #include "sock.h"
 
-#define SPIN_NS	       (20 * NS_PER_US)	 /* before the first yield */
-#define AWAKE_NS       (150 * NS_PER_US) /* before sleeping: a few times the cost of a wake-up */
-#define SPINS_PER_CALL 16U
-#define SWITCH_NS      1500U		 /* a yield this long ran another thread */
-#define CROWDED_YIELDS 16U		 /* quick ones in a row show that the core is ours again */
-#define SLICE_NS       (700 * NS_PER_US) /* a yield this long ran a thread that does not yield */
-#define NO_YIELD_NS    (50 * NS_PER_MS)
+#define SPIN_NS		(20 * NS_PER_US)  /* before the first yield */
+#define AWAKE_NS	(150 * NS_PER_US) /* before sleeping: a few times the cost of a wake-up */
+#define SPINS_PER_CALL	16U
+#define SWITCH_NS	1500U		  /* a yield this long ran another thread */
+#define CROWDED_YIELDS	16U		  /* quick ones in a row show that the core is ours again */
+#define SLICE_NS	(700 * NS_PER_US) /* a yield this long ran a thread that does not yield */
+#define LOST_SLICES_MAX 3U		  /* in a row, before yielding is given up */
+#define NO_YIELD_NS	(100 * NS_PER_MS) /* for this long */
+#define LONG_SPIN_NS	(60 * NS_PER_US)  /* meanwhile; outlasts the peer's wake-up */
 
 /* Of two deadlines, where 0 is never. */
 static uint64_t earlier(uint64_t a_ns, uint64_t b_ns)
@@ -67,10 +69,12 @@ static void yield(struct pv_cq *cq, uint64_t start_ns)
 	sched_yield();
 	end_ns = monotonic_ns();
 	if (end_ns - start_ns >= SLICE_NS) {
-		cq->no_yield_ns = end_ns + NO_YIELD_NS;
+		if (++cq->lost_slices >= LOST_SLICES_MAX)
+			cq->no_yield_ns = end_ns + NO_YIELD_NS;
 		cq->crowded = 0;
 	} else if (end_ns - start_ns >= SWITCH_NS) {
 		cq->crowded = CROWDED_YIELDS;
+		cq->lost_slices = 0;
 	} else if (cq->crowded) {
 		cq->crowded--;
 	}
@@ -87,6 +91,7 @@ static void sleep_until(struct pv_cq *cq, uint64_t deadline_ns)
 void pv_cq_wait(struct pv_cq *cq, uint64_t idle_since_ns, uint64_t deadline_ns)
 {
 	uint64_t now_ns, idle_ns;
+	bool may_yield;
 
 	if (take_wake(cq))
 		return;
@@ -96,13 +101,14 @@ void pv_cq_wait(struct pv_cq *cq, uint64_t idle_since_ns, uint64_t deadline_ns)
 		cq->moved_ns = now_ns;
 	}
 	idle_ns = now_ns - MIN(MAX(idle_since_ns, cq->moved_ns), now_ns);
+	may_yield = now_ns >= cq->no_yield_ns;
 
-	if (idle_ns < SPIN_NS && !cq->crowded)
-		spin(cq);
-	else if (idle_ns < AWAKE_NS && now_ns >= cq->no_yield_ns)
+	if (idle_ns >= (may_yield ? AWAKE_NS : LONG_SPIN_NS))
+		sleep_until(cq, deadline_ns);
+	else if (may_yield && (cq->crowded || idle_ns >= SPIN_NS))
 		yield(cq, now_ns);
 	else
-		sleep_until(cq, deadline_ns);
+		spin(cq);
 }
 
 void pv_cq_wake(struct pv_cq *cq)

@@ -43,20 +43,6 @@ static int refresh_limit(struct ring_writer *writer)
 	return 0;
 }
 
-/*
- * The reader will next poll a word that holds bytes of the last lap. Spoil them
- * if they could pass for a record; else leave the line alone. In a full ring it
- * is the first word of an unread record, whose stamp is a lap older.
- */
-static void guard_next(struct ring_writer *writer)
-{
-	_Atomic uint64_t *word = ring_word(writer->data, writer->position);
-	uint64_t stale = atomic_load_explicit(word, memory_order_relaxed);
-
-	if (unlikely(stale >> 32 == ring_stamp(writer->position)))
-		atomic_store_explicit(word, ~stale, memory_order_relaxed);
-}
-
 ssize_t shm_ring_write(struct ring_writer *writer, const struct iovec *iov, size_t len)
 {
 	uint64_t position = writer->position;
@@ -74,7 +60,6 @@ ssize_t shm_ring_write(struct ring_writer *writer, const struct iovec *iov, size
 	}
 	len = MIN(len, size - RING_WORD_BYTES);
 	writer->position += size;
-	guard_next(writer);
 
 	/* The polled line is written last and in one go, lest the reader steal it halfway. */
 	copy_from(&source, first, MIN(len, sizeof(first)));
@@ -82,7 +67,7 @@ ssize_t shm_ring_write(struct ring_writer *writer, const struct iovec *iov, size
 		copy_from(&source, record + LINE_BYTES, len - sizeof(first));
 	memcpy(record + RING_WORD_BYTES, first, sizeof(first));
 
-	/* Orders the record's bytes, and the guard after it, before the word that announces it. */
+	/* Orders the record's bytes before the word that announces it. */
 	atomic_store_explicit(ring_word(writer->data, position),
 			      (uint64_t)ring_stamp(position) << 32 | len, memory_order_release);
 	return (ssize_t)len;
@@ -100,11 +85,37 @@ static int open_record(struct ring_reader *reader)
 		return 0;
 	if (!len || len > record_max(position) - RING_WORD_BYTES)
 		return -EPROTO;
+	reader->start = position;
 	reader->at = reader->data + position % RING_BYTES + RING_WORD_BYTES;
 	reader->left = len;
 	reader->position += align_up(RING_WORD_BYTES + len, LINE_BYTES);
 	__builtin_prefetch(reader->data + reader->position % RING_BYTES);
 	return 0;
+}
+
+/*
+ * A lap from now, a record may start on any line of this one. Spoil the rare bytes
+ * that would pass for its first word; the lines are in our cache, and stay unwritten.
+ */
+static void spoil_lookalikes(struct ring_reader *reader)
+{
+	for (uint64_t at = reader->start + LINE_BYTES; at != reader->position; at += LINE_BYTES) {
+		_Atomic uint64_t *word = ring_word(reader->data, at);
+		uint64_t bytes = atomic_load_explicit(word, memory_order_relaxed);
+
+		if (unlikely(bytes >> 32 == ring_stamp(at + RING_BYTES)))
+			atomic_store_explicit(word, ~bytes, memory_order_relaxed);
+	}
+}
+
+static void close_record(struct ring_reader *reader)
+{
+	spoil_lookalikes(reader);
+	if (reader->position - reader->told < RELEASE_BYTES)
+		return;
+	reader->told = reader->position;
+	/* Orders our use of the records before the writer's reuse of their space. */
+	atomic_store_explicit(reader->released, reader->told, memory_order_release);
 }
 
 ssize_t shm_ring_read(struct ring_reader *reader, void *buf, size_t len)
@@ -119,11 +130,7 @@ ssize_t shm_ring_read(struct ring_reader *reader, void *buf, size_t len)
 	memcpy(buf, reader->at, len);
 	reader->at += len;
 	reader->left -= len;
-
-	if (!reader->left && reader->position - reader->told >= RELEASE_BYTES) {
-		reader->told = reader->position;
-		/* Orders our loads from the records before the writer's reuse of their space. */
-		atomic_store_explicit(reader->released, reader->told, memory_order_release);
-	}
+	if (!reader->left)
+		close_record(reader);
 	return (ssize_t)len;
 }

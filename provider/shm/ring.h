@@ -31,7 +31,8 @@ struct ring_reader {
 	_Atomic uint64_t *released;
 	uint64_t position; /* of the next record */
 	uint64_t told;	   /* what was last stored in *released */
-	const char *at;	   /* what is left of the record before it */
+	uint64_t start;	   /* of the record being read */
+	const char *at;	   /* what is left of that */
 	size_t left;
 };
 
