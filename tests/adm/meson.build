@@ -1,0 +1,30 @@
+if not is_variable('pmkvadm')
+  subdir_done()
+endif
+
+forge = executable('forge', 'forge.c', dependencies: xxhash)
+adm_env = { 'PMKVADM': pmkvadm.full_path(), 'PMKVD': pmkvd.full_path(), 'FORGE': forge.full_path() }
+adm_programs = [pmkvadm, pmkvd, forge]
+
+foreach script : ['keys', 'trees']
+  foreach scheme : ['file', 'shm', 'tcp']
+    test(
+      'adm @0@ @1@'.format(script, scheme),
+      find_program(script + '.sh'),
+      args: scheme,
+      env: adm_env,
+      depends: adm_programs,
+      timeout: 120,
+    )
+  endforeach
+endforeach
+
+foreach script : ['usage', 'dumps', 'faults', 'terminal', 'demo']
+  test(
+    'adm ' + script,
+    find_program(script + '.sh'),
+    env: adm_env + { 'PMKV_BUILD': meson.project_build_root() },
+    depends: adm_programs,
+    timeout: 120,
+  )
+endforeach

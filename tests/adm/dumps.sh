@@ -1,0 +1,124 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# The dump format, and what load does with input that is not a sound dump.
+# shellcheck disable=SC2317 # run_cases calls the cases
+source "$(dirname "$0")/common.sh"
+
+pool_record=(1 p '=16777216,2')
+# The preamble has 24 bytes, the pool record 49, each pair 36 and the end record 40.
+first_pair=73 second_pair=109 end_record=145 dump_bytes=185
+
+small_dump() {
+	"$FORGE" 1 0 "${pool_record[@]}" 2 a one 2 b two 3 '' =2
+}
+
+# part FILE FROM TO
+part() {
+	dd if="$1" bs=1 skip="$2" count=$(($3 - $2)) status=none
+}
+
+# Whatever was stored is what was dumped, and is all that lay before OFFSET.
+stored_up_to() {
+	local keys=''
+
+	(($1 < second_pair)) || keys+='a\n'
+	(($1 < end_record)) || keys+='b\n'
+	expect 0 adm find "$pool"
+	prints "$keys"
+	[[ $keys != a* ]] || value_is a one
+	[[ $keys != *b* ]] || value_is b two
+}
+
+case_format_is_as_documented() {
+	adm pool create p --size 16M
+	adm put p key value
+	"$FORGE" 1 0 1 p =16777216,1 2 key value 3 '' =1 >forged
+	adm dump p | cmp - forged
+	adm erase p key
+	"$FORGE" 1 0 1 p =16777216,0 3 '' =0 >forged
+	adm dump p | cmp - forged
+}
+
+case_load_merges() {
+	adm pool create "$pool" --size 24M
+	adm put "$pool" a old
+	adm put "$pool" c kept
+	expect 0 adm load "$pool" < <(small_dump)
+	value_is a one
+	value_is c kept
+	expect 0 adm pool info "$pool" --json
+	holds '.size == 25165824 and .count == 3'
+}
+
+# A stride of 3 falls in every field, the shortest of which has 3 bytes, or beside a 1-byte key.
+case_truncation() {
+	small_dump >dump
+	new_pool
+	for ((at = 1; at < dump_bytes; at += 3)); do
+		refused 1 truncated load "$pool" < <(head -c "$at" dump)
+		stored_up_to "$at"
+	done
+}
+
+case_flipped_bits() {
+	new_pool
+	for ((at = 10; at < dump_bytes; at += 3)); do
+		small_dump >dump
+		flip dump "$at"
+		refused 1 damaged load "$pool" <dump
+		stored_up_to "$at"
+	done
+}
+
+case_moved_records() {
+	small_dump >dump
+	part dump 0 $first_pair >start
+	part dump $first_pair $second_pair >a
+	part dump $second_pair $end_record >b
+	part dump $end_record $dump_bytes >end
+	refused 1 "record at byte $first_pair" load "$pool" < <(cat start b a end)
+	stored_up_to $first_pair
+	refused 1 "record at byte $second_pair" load "$pool" < <(cat start a a b end)
+	refused 1 "record at byte $second_pair" load "$pool" < <(cat start a end)
+	stored_up_to $second_pair
+	refused 1 'more input follows' load "$pool" < <(cat dump dump)
+	expect 0 adm load "$pool" < <(cat start a b end)
+}
+
+case_foreign_input() {
+	refused 1 empty load "$pool" </dev/null
+	refused 1 'not a pmkv dump' load "$pool" <<<hi
+	refused 1 'not a pmkv dump' load "$pool" </dev/zero
+	refused 1 'not a pmkv dump' load "$pool" < <(small_dump | gzip)
+	refused 1 'cannot read' load "$pool" <.
+	refused 1 'cannot read' load "$pool" <&-
+	expect 3 adm pool info "$pool"
+}
+
+forged() {
+	"$FORGE" "${@:2}" >dump
+	refused 1 "$1" load "$pool" <dump
+}
+
+case_sound_checksums_on_wrong_records() {
+	forged newer 2 0 "${pool_record[@]}"
+	forged newer 1 4 "${pool_record[@]}"
+	forged 'start with a pool' 1 0 2 a one
+	forged 'too short' 1 0 1 p =16777216
+	expect 3 adm pool info "$pool"
+	forged 'type 9' 1 0 "${pool_record[@]}" 9 k v
+	forged 'second pool' 1 0 "${pool_record[@]}" "${pool_record[@]}"
+	forged 'empty key' 1 0 "${pool_record[@]}" 2 '' v
+	forged 'does not count' 1 0 "${pool_record[@]}" 3 '' =1
+	forged limits 1 0 "${pool_record[@]}" 2 k +0xffffffffffffffff
+	forged limits 1 0 "${pool_record[@]}" 2 "$(printf %65537s k)" v
+	stored_up_to 0
+}
+
+case_later_additions_are_passed_over() {
+	"$FORGE" 1 0 1 p =16777216,2,77 2 a one 0x80000009 k v 2 b two 3 '' =2,77 >dump
+	expect 0 adm load "$pool" <dump
+	stored_up_to $dump_bytes
+}
+
+run_cases

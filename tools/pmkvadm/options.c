@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The options, and how their values are read. */
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "adm.h"
+
+#define TIMEOUT_MAX_S 1000000
+
+/* Returns what follows the number, or NULL. Alone, strtoull() would take a minus sign. */
+static const char *read_decimal(const char *text, uint64_t *out)
+{
+	char *rest;
+
+	if (!isdigit((unsigned char)*text))
+		return NULL;
+	errno = 0;
+	*out = strtoull(text, &rest, 10);
+	return errno ? NULL : rest;
+}
+
+static bool parse_number(const char *text, uint64_t *out)
+{
+	const char *rest = read_decimal(text, out);
+
+	return rest && !*rest;
+}
+
+/* Not expand_number(3), which reads 010M as octal and ignores what follows the unit. */
+static bool parse_size(const char *text, uint64_t *out)
+{
+	static const char prefixes[] = "KMGT";
+	const char *unit = read_decimal(text, out);
+	const char *prefix;
+	unsigned shift = 0;
+
+	if (!unit)
+		return false;
+	unit += strspn(unit, " ");
+	prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+	if (prefix) {
+		shift = 10 * (unsigned)(prefix - prefixes + 1);
+		unit += strcasecmp(unit + 1, "iB") ? 1 : 2;
+	}
+	if ((*unit && strcasecmp(unit, "B") != 0) || !*out || *out > PMKV_POOL_MAX >> shift)
+		return false;
+	*out <<= shift;
+	return true;
+}
+
+static bool parse_switch(const char *text, uint64_t *out)
+{
+	*out = !strcasecmp(text, "on");
+	return *out || !strcasecmp(text, "off");
+}
+
+static bool parse_timeout(const char *text, uint64_t *ms)
+{
+	char *rest;
+	double seconds = strtod(text, &rest);
+
+	if (*rest || !(seconds >= 0.001 && seconds <= TIMEOUT_MAX_S))
+		return false;
+	*ms = (uint64_t)(seconds * 1000);
+	return true;
+}
+
+/* strptime() has no conversion for a fraction of a second. */
+static const char *read_fraction(const char *text, uint64_t *ns)
+{
+	uint64_t worth = NS_PER_S;
+
+	*ns = 0;
+	if (text[0] != '.' || !isdigit((unsigned char)text[1]))
+		return text;
+	for (text++; isdigit((unsigned char)*text); text++) {
+		worth /= 10;
+		*ns += worth * (uint64_t)(*text - '0');
+	}
+	return text;
+}
+
+static bool parse_time(const char *text, uint64_t *ns)
+{
+	struct tm date = { 0 };
+	struct tm clock = { 0 };
+	const char *rest = strptime(text, "%F", &date);
+	int day = date.tm_mday;
+	time_t seconds = timegm(&date);
+
+	/* timegm() turns a day that the month lacks into one of the next month. */
+	if (!rest || date.tm_mday != day || !*rest || !strchr("Tt ", *rest))
+		return false;
+	rest = strptime(rest + 1, "%T", &clock);
+	if (!rest)
+		return false;
+	rest = read_fraction(rest, ns);
+	rest = strptime(strcmp(rest, "z") ? rest : "Z", "%z", &clock);
+	if (!rest || *rest)
+		return false;
+	seconds += clock.tm_hour * 3600L + clock.tm_min * 60L + clock.tm_sec - clock.tm_gmtoff;
+
+	/* Clamp to the range of versions, in which 0 would mean no bound. */
+	if (seconds < 0 || (!seconds && !*ns))
+		*ns = 1;
+	else if ((uint64_t)seconds >= UINT64_MAX / NS_PER_S)
+		*ns = UINT64_MAX;
+	else
+		*ns += (uint64_t)seconds * NS_PER_S;
+	return true;
+}
+
+#define A_TIME \
+	"an RFC 3339 time with its zone, such as 2026-01-31T09:30:00Z or 2026-01-31T10:30:00.5+01:00"
+
+/* clang-format off */
+const struct option_spec option_specs[OPT_COUNT] = {
+	[OPT_SIZE] = { "size", 0, "SIZE", "the pool's whole size, such as 64M or 1GiB",
+		       parse_size, "a whole number and a unit, such as 64M or 1GiB, from 1 byte to 2T" },
+	[OPT_EXPECTED_COUNT] = { "expected-count", 0, "N", "size the index for this many keys",
+				 parse_number, "a whole number of keys" },
+	[OPT_ORDERED] = { "ordered", 0, "on|off", "build or free the ordered index that find uses",
+			  parse_switch, "on or off" },
+	[OPT_EXCL] = { "excl", 0, NULL, "fail if it exists already" },
+	[OPT_IF_VERSION] = { "if-version", 0, "VERSION", "fail unless the key is at this version",
+			     parse_number, "a version as 'pmkvadm stat' shows it" },
+	[OPT_PREFIX] = { "prefix", 0, "TEXT", "only keys that start with TEXT" },
+	[OPT_REGEX] = { "regex", 0, "PATTERN", "only keys in which this PCRE2 pattern matches" },
+	[OPT_EXACT] = { "exact", 0, "KEY", "only this key" },
+	[OPT_SINCE] = { "since", 0, "TIME", "only keys written at or after this RFC 3339 time",
+			parse_time, A_TIME },
+	[OPT_UNTIL] = { "until", 0, "TIME", "only keys written at or before this RFC 3339 time",
+			parse_time, A_TIME },
+	[OPT_NULL] = { "null", '0', NULL, "end each key with NUL, not a newline" },
+	[OPT_URI] = { "uri", 'u', "URI", "file:DIR, shm:SOCKET or tcp://HOST:PORT" },
+	[OPT_JSON] = { "json", 0, NULL, "report in JSON" },
+	[OPT_TIMEOUT] = { "timeout", 0, "SECONDS", "give up on a silent daemon after this long (30)",
+			  parse_timeout, "a number of seconds from 0.001 to 1000000" },
+	[OPT_HELP] = { "help", 'h', NULL, "show help, for the command if one is given" },
+	[OPT_VERSION] = { "version", 0, NULL, "show the version" },
+};
+/* clang-format on */

@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The commands, their help, and the reading of the command line. */
+#include <getopt.h>
+#include <string.h>
+
+#include "adm.h"
+
+#define COMMON_OPTIONS (~0U << OPT_URI)
+#define MATCH_OPTIONS  (OPT(PREFIX) | OPT(REGEX) | OPT(EXACT))
+#define PUT_OPTIONS    (OPT(EXCL) | OPT(IF_VERSION))
+#define HELP_COLUMN    32
+
+/* getopt_long() returns this plus the id, for a long option. */
+#define LONG_OPTION 256
+
+/* clang-format off */
+static const struct command commands[] = {
+	{ "pool create", "NAME --size SIZE", 1, 1,
+	  .options = OPT(SIZE) | OPT(EXPECTED_COUNT) | OPT(EXCL), .required = OPT(SIZE),
+	  .access = ACCESS_STORE, cmd_pool_create, "Create a pool, unless it exists" },
+	{ "pool list", "", 0, 0,
+	  .access = ACCESS_STORE, cmd_pool_list, "List the pools" },
+	{ "pool info", "NAME", 1, 1,
+	  .access = ACCESS_READ, cmd_pool_info, "Show a pool's size, use and durability" },
+	{ "pool grow", "NAME --size SIZE", 1, 1, .options = OPT(SIZE), .required = OPT(SIZE),
+	  .access = ACCESS_WRITE, cmd_pool_grow, "Enlarge a pool" },
+	{ "pool configure", "NAME", 1, 1, .options = OPT(ORDERED), .required = OPT(ORDERED),
+	  .access = ACCESS_WRITE, cmd_pool_configure, "Change a setting of a loaded pool" },
+	{ "pool delete", "NAME", 1, 1,
+	  .access = ACCESS_STORE, cmd_pool_delete, "Overwrite a pool with zeros and remove it" },
+	{ "put", "POOL KEY [VALUE]", 2, 3, .options = PUT_OPTIONS, .exclusive = PUT_OPTIONS,
+	  .access = ACCESS_NOTHING, cmd_put, "Store VALUE, or else standard input" },
+	{ "get", "POOL KEY", 2, 2,
+	  .access = ACCESS_READ, cmd_get, "Write a value's exact bytes" },
+	{ "stat", "POOL KEY", 2, 2,
+	  .access = ACCESS_READ, cmd_stat, "Show a key's size, version and write time" },
+	{ "erase", "POOL KEY", 2, 2, .options = OPT(IF_VERSION),
+	  .access = ACCESS_WRITE, cmd_erase, "Remove a key" },
+	{ "swap", "POOL KEY KEY", 3, 3,
+	  .access = ACCESS_WRITE, cmd_swap, "Exchange two keys' values, atomically" },
+	{ "find", "POOL", 1, 1,
+	  .options = MATCH_OPTIONS | OPT(SINCE) | OPT(UNTIL) | OPT(NULL), .exclusive = MATCH_OPTIONS,
+	  .access = ACCESS_READ, cmd_find, "List keys, in byte order" },
+	{ "import", "POOL DIR", 2, 2,
+	  .access = ACCESS_WRITE, cmd_import, "Store each file of a tree under its path" },
+	{ "export", "POOL DIR", 2, 2,
+	  .access = ACCESS_READ, cmd_export, "Write each key as a file inside DIR" },
+	{ "dump", "POOL > FILE", 1, 1,
+	  .access = ACCESS_NOTHING, cmd_dump, "Write a pool as a checksummed stream" },
+	{ "load", "POOL < FILE", 1, 1,
+	  .access = ACCESS_NOTHING, cmd_load, "Store a dump, creating the pool if need be" },
+	{ "check", "POOL", 1, 1,
+	  .access = ACCESS_READ, cmd_check, "Verify every structure and checksum" },
+	{ "stats", "", 0, 0,
+	  .access = ACCESS_STORE, cmd_stats, "Show the shard's counters" },
+};
+/* clang-format on */
+
+static void end_help_line(int column, const char *text)
+{
+	printf("%*s%s\n", HELP_COLUMN - column, "", text);
+}
+
+static void list_options(const char *heading, unsigned options)
+{
+	if (options)
+		printf("\n%s:\n", heading);
+	for (int id = 0; id < OPT_COUNT; id++) {
+		const struct option_spec *spec = &option_specs[id];
+		int column;
+
+		if (!(options & 1U << id))
+			continue;
+		column = spec->letter ? printf("  -%c, ", spec->letter) : printf("      ");
+		column += printf("--%s %s", spec->name, spec->operand ? spec->operand : "");
+		end_help_line(column, spec->help);
+	}
+}
+
+static void show_help(void)
+{
+	puts("Usage: pmkvadm [-u URI] COMMAND [OPTION]... [--] [ARGUMENT]...\n\nCommands:");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		end_help_line(printf("  %s %s", commands[i].name, commands[i].operands),
+			      commands[i].summary);
+	list_options("Options of every command", COMMON_OPTIONS);
+	puts("\nWithout -u the store is $PMKV_URI, or else file:$XDG_DATA_HOME/pmkv.\n"
+	     "Exit status: 0 done, 1 failed, 2 wrong usage, 3 no such key or pool.\n"
+	     "See 'pmkvadm COMMAND --help' and pmkvadm(1).");
+}
+
+static void show_command_help(const struct command *command)
+{
+	printf("Usage: pmkvadm [OPTION]... %s%s%s\n\n%s.\n", command->name,
+	       *command->operands ? " " : "", command->operands, command->summary);
+	list_options("Options", command->options);
+	list_options("Options of every command", COMMON_OPTIONS);
+}
+
+static enum status refer_to_help(const struct command *command)
+{
+	fprintf(stderr, "Try 'pmkvadm %s%s--help'.\n", command ? command->name : "",
+		command ? " " : "");
+	return WRONG_USAGE;
+}
+
+static bool take_option(struct adm *adm, int id, const char *text)
+{
+	const struct option_spec *spec = &option_specs[id];
+
+	adm->text[id] = text ? text : "";
+	if (!spec->parse || spec->parse(text, &adm->number[id]))
+		return true;
+	complain("--%s takes %s, not '%s'", spec->name, spec->expected, adm->text[id]);
+	return false;
+}
+
+static int option_id(int found)
+{
+	for (int id = 0; id < OPT_COUNT; id++)
+		if (found == LONG_OPTION + id || found == option_specs[id].letter)
+			return id;
+	return -1;
+}
+
+/* Takes the options, wherever they stand, and gathers the other words at the start of @argv. */
+static bool take_options(struct adm *adm, int argc, char **argv)
+{
+	struct option longs[OPT_COUNT + 1] = { 0 };
+	int words = 0;
+	int found;
+
+	for (int id = 0; id < OPT_COUNT; id++)
+		longs[id] = (struct option){
+			.name = option_specs[id].name,
+			.has_arg = option_specs[id].operand ? required_argument : no_argument,
+			.val = LONG_OPTION + id,
+		};
+
+	/* With the leading '-', words come back in order as option 1, even if POSIXLY_CORRECT. */
+	for (int at = 1; (found = getopt_long(argc, argv, "-:0hu:", longs, NULL)) != -1;
+	     at = optind) {
+		int id = option_id(found);
+
+		if (found == 1) {
+			argv[words++] = optarg;
+		} else if (id < 0) {
+			complain(
+				found == ':'
+					? "%s needs a value"
+					: "'%s' is not an option; put -- before a key or value that starts with '-'",
+				argv[at]);
+			return false;
+		} else if (!take_option(adm, id, optarg)) {
+			return false;
+		}
+	}
+	while (optind < argc)
+		argv[words++] = argv[optind++];
+	argv[words] = NULL;
+	adm->args = (const char *const *)argv;
+	return true;
+}
+
+/* Returns what follows the one or two words of @name, or NULL if @words starts otherwise. */
+static const char *const *skip_name(const char *name, const char *const *words)
+{
+	while (*name) {
+		size_t len = strcspn(name, " ");
+
+		if (!*words || strlen(*words) != len || strncmp(*words, name, len) != 0)
+			return NULL;
+		name += len + strspn(name + len, " ");
+		words++;
+	}
+	return words;
+}
+
+static const struct command *take_command(struct adm *adm)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		const char *const *args = skip_name(commands[i].name, adm->args);
+
+		if (args) {
+			adm->args = args;
+			return &commands[i];
+		}
+	}
+	return NULL;
+}
+
+static enum status check_options(const struct adm *adm, const struct command *command)
+{
+	const char *rival = NULL;
+
+	for (int id = 0; id < OPT_COUNT; id++) {
+		const char *name = option_specs[id].name;
+		unsigned bit = 1U << id;
+
+		if (!adm->text[id] && command->required & bit)
+			return complain("%s needs --%s %s", command->name, name,
+					option_specs[id].operand);
+		if (!adm->text[id])
+			continue;
+		if (!((command->options | COMMON_OPTIONS) & bit))
+			return complain("%s does not take --%s", command->name, name);
+		if (command->exclusive & bit && rival)
+			return complain("give --%s or --%s, not both", rival, name);
+		if (command->exclusive & bit)
+			rival = name;
+	}
+	return DONE;
+}
+
+static enum status check_args(const struct adm *adm, const struct command *command)
+{
+	int count = 0;
+
+	while (adm->args[count])
+		count++;
+	if (count < command->min_args)
+		return complain("%s needs %s", command->name, command->operands);
+	if (count > command->max_args)
+		return complain("'%s' is one argument too many for %s",
+				adm->args[command->max_args], command->name);
+	return DONE;
+}
+
+static enum status no_command(const struct adm *adm)
+{
+	const char *word = adm->args[0];
+	bool pool = word && !strcmp(word, "pool");
+
+	if (adm->text[OPT_HELP] && (!word || pool)) {
+		show_help();
+		return DONE;
+	}
+	if (pool)
+		complain("pool is followed by create, list, info, grow, configure or delete");
+	else if (word)
+		complain("'%s' is not a command", word);
+	else
+		complain("no command was given");
+	return refer_to_help(NULL);
+}
+
+enum status parse_command_line(struct adm *adm, int argc, char **argv)
+{
+	const struct command *command;
+
+	if (!take_options(adm, argc, argv))
+		return refer_to_help(NULL);
+	if (adm->text[OPT_VERSION]) {
+		puts("pmkvadm " PMKV_VERSION);
+		return DONE;
+	}
+	command = take_command(adm);
+	if (!command)
+		return no_command(adm);
+	if (adm->text[OPT_HELP]) {
+		show_command_help(command);
+		return DONE;
+	}
+	if (check_args(adm, command) || check_options(adm, command))
+		return refer_to_help(command);
+	adm->command = command;
+	return DONE;
+}
