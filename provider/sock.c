@@ -50,17 +50,16 @@ void listener_retry_all(struct pv_cq *cq)
 		accept_some(&listener->watch, EPOLLIN);
 }
 
-int listener_start(struct pv_cq *cq, struct listener *listener)
+int listener_start(struct pv_cq *cq, struct listener *listener, int fd)
 {
 	int rc;
 
 	listener->cq = cq;
-	listener->watch.handle = accept_some;
-	if (listen(listener->watch.fd, SOMAXCONN))
-		return -errno;
-	rc = cq_watch(cq, &listener->watch, EPOLLIN | EPOLLET);
-	if (!rc)
-		LIST_INSERT_HEAD(&cq->listeners, listener, link);
+	listener->watch = (struct watch){ .fd = fd, .handle = accept_some };
+	LIST_INSERT_HEAD(&cq->listeners, listener, link);
+	rc = listen(fd, SOMAXCONN) ? -errno : cq_watch(cq, &listener->watch, EPOLLIN | EPOLLET);
+	if (rc)
+		listener_stop_newest(cq);
 	return rc;
 }
 

@@ -17,8 +17,8 @@ struct greeting {
 };
 static_assert(sizeof(struct greeting) == 16, "the handshake changed");
 
-/* Listens on the bound socket in @listener, which came from malloc() and is then the queue's. */
-int listener_start(struct pv_cq *cq, struct listener *listener);
+/* Takes @listener, which came from malloc(), and the bound socket @fd, even on failure. */
+int listener_start(struct pv_cq *cq, struct listener *listener, int fd);
 void listener_stop_newest(struct pv_cq *cq);
 void listener_free_newest(struct pv_cq *cq);
 void listener_retry_all(struct pv_cq *cq);

@@ -13,7 +13,7 @@
 #define BACKLOG_RETRY_MS 5
 
 struct shm_listener {
-	struct listener listener;
+	struct listener listener; /* first: the queue frees it */
 	struct sockaddr_un name;
 	struct stat file;
 };
@@ -104,49 +104,53 @@ static void withdraw(struct listener *listener)
 		unlink(shm->name.sun_path);
 }
 
-static int bind_and_start(struct pv_cq *cq, struct shm_listener *shm)
+/* Returns a socket bound to @name, and describes its file; or -errno. */
+static int bind_private(const struct sockaddr_un *name, struct stat *file)
 {
-	int fd = shm->listener.watch.fd;
-	int rc = remove_stale(&shm->name);
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_FLAGS, 0);
+	int rc;
 
-	if (rc)
-		return rc;
-	/* Linux gives the file the socket's mode, so it is private from the start. */
-	if (fchmod(fd, S_IRUSR | S_IWUSR) ||
-	    bind(fd, (const struct sockaddr *)&shm->name, sizeof(shm->name)) ||
-	    lstat(shm->name.sun_path, &shm->file))
+	if (fd < 0)
 		return -errno;
-	rc = listener_start(cq, &shm->listener);
-	if (rc)
-		withdraw(&shm->listener);
+	/* Linux gives the file the socket's mode, so it is private from the start. */
+	if (!fchmod(fd, S_IRUSR | S_IWUSR) &&
+	    !bind(fd, (const struct sockaddr *)name, sizeof(*name)) && !lstat(name->sun_path, file))
+		return fd;
+	rc = -errno;
+	close(fd);
 	return rc;
+}
+
+static int listen_at(struct pv_cq *cq, const struct sockaddr_un *name)
+{
+	struct shm_listener *shm = calloc(1, sizeof(*shm));
+	int fd;
+
+	if (!shm)
+		return -ENOMEM;
+	fd = bind_private(name, &shm->file);
+	if (fd < 0) {
+		free(shm);
+		return fd;
+	}
+	shm->name = *name;
+	shm->listener.admit = shm_admit;
+	shm->listener.withdraw = withdraw;
+	return listener_start(cq, &shm->listener, fd);
 }
 
 static int shm_listen(struct pv_cq *cq, const struct address *address, bool remote,
 		      struct error *err)
 {
-	struct shm_listener *shm = calloc(1, sizeof(*shm));
-	int fd, rc;
+	struct sockaddr_un name = name_of(address);
+	int rc = remove_stale(&name) ?: listen_at(cq, &name);
 
-	if (!shm)
-		return sock_listen_failure(address, -ENOMEM, err);
-	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_FLAGS, 0);
-	shm->listener =
-		(struct listener){ .watch.fd = fd, .admit = shm_admit, .withdraw = withdraw };
-	shm->name = name_of(address);
-	rc = fd < 0 ? -errno : bind_and_start(cq, shm);
-	if (!rc)
-		return 0;
-
-	if (fd >= 0)
-		close(fd);
-	free(shm);
 	if (rc == -EEXIST)
 		return failure(
 			err, rc,
 			"cannot listen on %s: it exists and is not a socket; move it, or choose another path",
 			address->uri);
-	return sock_listen_failure(address, rc, err);
+	return rc ? sock_listen_failure(address, rc, err) : 0;
 }
 
 const struct scheme shm_scheme = {

@@ -51,37 +51,39 @@ static bool is_repeat(const struct addrinfo *list, const struct addrinfo *info)
 	return false;
 }
 
-static int bind_to(int fd, const struct addrinfo *info)
+static bool bind_to(int fd, const struct addrinfo *info)
 {
 	const int on = 1;
 
 	if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)))
-		return -errno;
+		return false;
 	/* So that [::] and 0.0.0.0 can both be listened on, whatever the system's default. */
 	if (info->ai_family == AF_INET6 &&
 	    setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on)))
-		return -errno;
-	return bind(fd, info->ai_addr, info->ai_addrlen) ? -errno : 0;
+		return false;
+	return !bind(fd, info->ai_addr, info->ai_addrlen);
 }
 
 static int listen_one(struct pv_cq *cq, const struct addrinfo *info)
 {
 	int fd = socket(info->ai_family, SOCK_STREAM | SOCK_FLAGS, 0);
 	struct listener *listener;
-	int rc = -ENOMEM;
+	int rc;
 
 	if (fd < 0)
 		return -errno;
-	listener = malloc(sizeof(*listener));
-	if (listener) {
-		*listener = (struct listener){ .watch.fd = fd, .admit = tcp_admit };
-		rc = bind_to(fd, info) ?: listener_start(cq, listener);
-	}
-	if (rc) {
-		free(listener);
+	if (!bind_to(fd, info)) {
+		rc = -errno;
 		close(fd);
+		return rc;
 	}
-	return rc;
+	listener = calloc(1, sizeof(*listener));
+	if (!listener) {
+		close(fd);
+		return -ENOMEM;
+	}
+	listener->admit = tcp_admit;
+	return listener_start(cq, listener, fd);
 }
 
 /* On all the addresses that this host has, or on none. */
