@@ -174,6 +174,7 @@ int direct_open(struct image *image, const struct catalog_info *info, bool fresh
 	direct->media.ops = info->flushes ? &pmem_ops : &memory_ops;
 	direct->media.base = direct->map.base;
 	direct->media.size = direct->map.size;
+	direct->media.inherited = info->flushes && !fresh;
 	*out = &direct->media;
 	return 0;
 }

@@ -108,7 +108,7 @@ static int open_partial(struct directory *home, struct image *image, uint64_t si
 	}
 	if (home->catalog.info.medium == PMKV_MEDIUM_FILE)
 		return file_open(image, &inline_opts, false, out, err);
-	return direct_open(image, &home->catalog.info, false, out, err);
+	return direct_open(image, &home->catalog.info, true, out, err);
 }
 
 static int build(struct directory *home, struct image *image, uint64_t size,
