@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* The memory and pmem media: stores go straight to the image, and a fence makes them certain. */
 #include <libpmem2.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,12 +12,14 @@
 /* A shorter copy stays in the cache, where a read soon after will find it. */
 #define NONTEMPORAL_MIN_BYTES 512U
 
-struct direct {
-	struct media media;
+static struct {
 	pmem2_flush_fn flush;
 	pmem2_drain_fn drain;
 	pmem2_memcpy_fn copy;
-	struct pmem2_map *pmem;
+} pmem;
+
+struct direct {
+	struct media media;
 	struct mapping map;
 	struct image image;
 };
@@ -43,24 +46,22 @@ static void memory_fence(struct media *media)
 
 static void pmem_flush(struct media *media, const void *addr, size_t len)
 {
-	direct_of(media)->flush(addr, len);
+	pmem.flush(addr, len);
 }
 
 static void pmem_copy(struct media *media, void *addr, const void *src, size_t len)
 {
-	struct direct *direct = direct_of(media);
-
 	if (len >= NONTEMPORAL_MIN_BYTES) {
-		direct->copy(addr, src, len, PMEM2_F_MEM_NONTEMPORAL | PMEM2_F_MEM_NODRAIN);
+		pmem.copy(addr, src, len, PMEM2_F_MEM_NONTEMPORAL | PMEM2_F_MEM_NODRAIN);
 	} else {
 		memcpy(addr, src, len);
-		direct->flush(addr, len);
+		pmem.flush(addr, len);
 	}
 }
 
 static void pmem_fence(struct media *media)
 {
-	direct_of(media)->drain();
+	pmem.drain();
 }
 
 static uint64_t direct_commit(struct media *media)
@@ -97,8 +98,6 @@ static void direct_close(struct media *media)
 {
 	struct direct *direct = direct_of(media);
 
-	if (direct->pmem)
-		pmem2_map_delete(&direct->pmem);
 	mapping_close(&direct->map);
 	image_close(&direct->image);
 	free(direct);
@@ -129,24 +128,35 @@ static const struct media_ops pmem_ops = {
 /*
  * libpmem2 is told the granularity of a mapping that exists already. So it never
  * chooses msync, which aborts on failure, and PMEM2_FORCE_GRANULARITY has no say.
+ *
+ * Its functions depend on that granularity and the CPU alone, so one token mapping
+ * serves every pool: in 1.12, each map of this kind leaks when it is deleted.
  */
-static int adopt_flushes(struct direct *direct, struct error *err)
+static void choose_functions(void)
 {
+	static uint8_t token[LINE_BYTES];
+	static struct pmem2_map *map;
 	struct pmem2_source *source;
-	int rc = pmem2_source_from_fd(&source, direct->image.fd);
+	int rc;
 
-	if (!rc) {
-		rc = pmem2_map_from_existing(&direct->pmem, source, direct->map.base,
-					     direct->map.reserved, PMEM2_GRANULARITY_CACHE_LINE);
-		pmem2_source_delete(&source);
-	}
+	if (pmem2_source_from_anon(&source, sizeof(token)))
+		return;
+	rc = pmem2_map_from_existing(&map, source, token, sizeof(token),
+				     PMEM2_GRANULARITY_CACHE_LINE);
+	pmem2_source_delete(&source);
 	if (rc)
-		return failure(err, -EIO, "pool \"%s\": libpmem2 refuses its image: %s",
-			       direct->image.name, pmem2_errormsg());
-	direct->flush = pmem2_get_flush_fn(direct->pmem);
-	direct->drain = pmem2_get_drain_fn(direct->pmem);
-	direct->copy = pmem2_get_memcpy_fn(direct->pmem);
-	return 0;
+		return;
+	pmem.flush = pmem2_get_flush_fn(map);
+	pmem.drain = pmem2_get_drain_fn(map);
+	pmem.copy = pmem2_get_memcpy_fn(map);
+}
+
+static int prepare_flushes(const struct image *image, struct error *err)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, choose_functions);
+	return pmem.flush ? 0 : image_failure(image, -ENOMEM, "set up libpmem2", err);
 }
 
 int direct_open(struct image *image, const struct catalog_info *info, bool fresh,
@@ -163,7 +173,7 @@ int direct_open(struct image *image, const struct catalog_info *info, bool fresh
 	direct->image = *image;
 	rc = mapping_open(&direct->map, image, how, err);
 	if (!rc && info->flushes)
-		rc = adopt_flushes(direct, err);
+		rc = prepare_flushes(image, err);
 	if (rc) {
 		direct_close(&direct->media);
 		return rc;

@@ -69,6 +69,15 @@ static void random_writes_match_a_model(void **state)
 	free(model);
 }
 
+/* More often than a process has descriptors, or keys for thread-specific data. */
+static void reloading_uses_nothing_up(void **state)
+{
+	struct rig *rig = with_pool(state);
+
+	for (int i = 0; i < 2 * PTHREAD_KEYS_MAX; i++)
+		assert_int_equal(rig_load(rig, POOL), 0);
+}
+
 static void grows_in_place(void **state)
 {
 	struct rig *rig = with_pool(state);
@@ -295,6 +304,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		ON_ALL(reports_what_is_true),
 		ON_ALL(random_writes_match_a_model),
+		RIG_TEST(reloading_uses_nothing_up, FLUSHED),
 		ON_ALL(grows_in_place),
 		ON_ALL(no_space_changes_nothing),
 		RIG_TEST(refuses_more_than_memory, SERVED),
