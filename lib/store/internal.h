@@ -3,8 +3,6 @@
 #ifndef STORE_INTERNAL_H
 #define STORE_INTERNAL_H
 
-#include <string.h>
-
 #include "store/heap.h"
 #include "store/store.h"
 
@@ -147,11 +145,6 @@ static inline uint32_t chunk_of_hash(const struct store *store, uint64_t hash)
 static inline struct bucket *buckets_of(const struct store *store, uint64_t chunk)
 {
 	return (void *)(store->base + chunk * CHUNK_BYTES);
-}
-
-static inline int key_compare(const void *a, size_t a_len, const void *b, size_t b_len)
-{
-	return memcmp(a, b, MIN(a_len, b_len)) ?: (a_len > b_len) - (a_len < b_len);
 }
 
 /* store.c */

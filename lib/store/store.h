@@ -14,6 +14,7 @@
 #define STORE_STORE_H
 
 #include <bsd/sys/queue.h>
+#include <string.h>
 
 #include "base/hash.h"
 #include "media/media.h"
@@ -79,6 +80,12 @@ struct store_format_opts {
 	uint64_t seed; /* of the hash; random */
 	uint64_t expected_count;
 };
+
+/* Byte order, in which a key comes before any that it is the start of. */
+static inline int key_compare(const void *a, size_t a_len, const void *b, size_t b_len)
+{
+	return memcmp(a, b, MIN(a_len, b_len)) ?: (a_len > b_len) - (a_len < b_len);
+}
 
 /* A catalog_format_fn, whose @arg is a struct store_format_opts. */
 int store_format(struct media *media, void *arg, struct error *err);

@@ -21,7 +21,7 @@
 #define WIRE_INLINE_MAX	 BLOCK_BYTES /* a longer value moves by one-sided transfer */
 #define WIRE_RECEIVES	 8U	     /* that each side keeps posted */
 #define WIRE_HANDLES_MAX 1024U	     /* open pools on one connection */
-#define WIRE_GRANTS_MAX	 512U	     /* reservations and pins on one connection */
+#define WIRE_GRANTS_MAX	 1024U	     /* reservations and pins on one connection */
 
 enum wire_opcode {
 	/* 1 to 5 are enum pmkv_opcode. */
@@ -51,6 +51,9 @@ enum wire_opcode {
 
 /* Reply flag: a search or a list has more; ask again, after the page's last key. */
 #define WIRE_MORE (1U << 0)
+
+/* Reply flag: another request of the atomic batch failed. */
+#define WIRE_ABORTED (1U << 1)
 
 /* Followed by the key (or the pool's name), then the data, unaligned. */
 struct wire_request {
@@ -102,8 +105,11 @@ struct wire_entry {
 	uint32_t flags;
 };
 
+/* A page ends with the entry that takes it to this size. */
+#define WIRE_PAGE_BYTES (32U * 1024)
+
 /* The replies to STATS and POOL_INFO hold the public structs, which only ever grow. */
-static_assert(sizeof(struct pmkv_stats) == 104, "protocol changed");
+static_assert(sizeof(struct pmkv_stats) == 112, "protocol changed");
 static_assert(sizeof(struct pmkv_pool_info) == 48, "protocol changed");
 
 static inline size_t wire_request_size(const struct wire_request *request)
@@ -143,5 +149,10 @@ bool wire_requests_whole(const void *message, size_t len);
 int wire_check_name(const void *name, size_t len, struct error *err);
 int wire_check_op(uint32_t opcode, uint32_t flags, bool atomic, size_t key_len, size_t value_len,
 		  struct error *err);
+
+static inline bool wire_op_writes(uint32_t opcode)
+{
+	return opcode == PMKV_OP_PUT || opcode == PMKV_OP_ERASE || opcode == PMKV_OP_SWAP;
+}
 
 #endif

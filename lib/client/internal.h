@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The client's state, and what its files share. */
+#ifndef CLIENT_INTERNAL_H
+#define CLIENT_INTERNAL_H
+
+#include <string.h>
+
+#include "provider.h"
+#include "wire/wire.h"
+
+#define CALLS_MAX    PMKV_INFLIGHT_OPS_MAX
+#define SEND_BUFFERS 4U
+
+/* A deadline that has always passed. */
+#define NO_WAIT 1U
+
+struct pmkv_pool {
+	struct pmkv_conn *conn; /* NULL after pmkv_disconnect() */
+	uint64_t epoch;		/* of the connection, when it was opened */
+	uint32_t calls;		/* in flight */
+	uint16_t handle;
+	LIST_ENTRY(pmkv_pool) link;
+	char name[];
+};
+
+/* What a blocking function waits on. */
+struct waiter {
+	size_t calls;
+	int rc;
+	const struct pmkv_op *failed; /* the first, whose words the connection keeps */
+	struct wire_reply reply;      /* to a request that is not an operation */
+	void *data;		      /* receives as much of that reply's data as fits */
+	size_t data_max;
+};
+
+enum call_state {
+	CALL_FREE,
+	CALL_READY,	 /* its request can be sent */
+	CALL_SENT,	 /* and awaits the reply */
+	CALL_UNRESERVED, /* a direct put goes through these three before it is ready */
+	CALL_RESERVING,
+	CALL_WRITING,
+	CALL_READING, /* a direct get, after its reply; then it is ready again, as a release */
+};
+
+/* One request's journey. Its tag is its place in the connection's array, plus one. */
+struct call {
+	enum call_state state;
+	int rc; /* a failure that is known before the call can end */
+	struct wire_request request;
+	const void *key;
+	const void *data;
+	struct pmkv_pool *pool;
+	struct pmkv_op *op;    /* NULL if it is not an operation */
+	struct waiter *waiter; /* NULL if it was submitted */
+	STAILQ_ENTRY(call) link;
+
+	/* A one-sided transfer. */
+	bool granted;
+	uint8_t *buf; /* allocated for the value, until the call hands it over */
+	uint32_t moved;
+	uint32_t *sums;
+	struct wire_grant grant;
+	struct pv_wr wr;
+};
+
+struct pmkv_conn {
+	struct pv_cq *cq;
+	struct pv_ep *ep;    /* NULL while the connection is lost */
+	struct shard *shard; /* if it is embedded */
+	char *uri;
+	uint64_t epoch; /* rises each time the connection is lost */
+	uint64_t forks; /* of the process, when it was made */
+	uint64_t timeout_ns;
+	uint64_t silent_since_ns; /* 0 unless calls are waiting and nothing has moved */
+	bool evented;		  /* the caller has the descriptor */
+	LIST_HEAD(, pmkv_pool) pools;
+
+	STAILQ_HEAD(, call) unsent;
+	STAILQ_HEAD(, call) spare;
+	uint32_t call_count; /* in use */
+	uint32_t call_end;   /* none from here on has ever been */
+	uint32_t submitted;  /* and not yet polled */
+	uint32_t first_done;
+	uint32_t done_count;
+	uint32_t sends_posted;
+	uint32_t sends_completed;
+
+	struct error err;
+	struct pv_wr sends[SEND_BUFFERS];
+	struct pv_wr receives[WIRE_RECEIVES];
+	struct pmkv_op *done[PMKV_INFLIGHT_OPS_MAX];
+	struct call calls[CALLS_MAX];
+	_Alignas(LINE_BYTES) uint8_t send_bytes[SEND_BUFFERS][WIRE_MESSAGE_MAX];
+	uint8_t receive_bytes[WIRE_RECEIVES][WIRE_MESSAGE_MAX];
+};
+
+/* conn.c */
+int conn_check(struct pmkv_conn *conn);
+int conn_ready(struct pmkv_conn *conn);
+int pool_check(struct pmkv_pool *pool);
+void conn_lose(struct pmkv_conn *conn, int rc);
+
+/* progress.c */
+bool conn_progress(struct pmkv_conn *conn);
+void conn_wait(struct pmkv_conn *conn, uint64_t deadline_ns);
+void conn_arm(struct pmkv_conn *conn);
+int conn_ask(struct pmkv_conn *conn, struct pmkv_pool *pool, const struct wire_request *request,
+	     const void *key, const void *data, struct waiter *waiter);
+
+/* call.c */
+struct call *call_new(struct pmkv_conn *conn, struct pmkv_pool *pool, struct waiter *waiter);
+void call_explain(struct pmkv_conn *conn, const struct call *call, int rc, const char *text,
+		  size_t len);
+void call_end(struct pmkv_conn *conn, struct call *call, int rc);
+void call_release(struct pmkv_conn *conn, struct call *call, int rc);
+
+/* send.c and receive.c */
+void conn_send(struct pmkv_conn *conn);
+int conn_receive(struct pmkv_conn *conn, const struct pv_wr *message);
+
+/* direct.c */
+void direct_write(struct pmkv_conn *conn, struct call *call);
+void direct_read(struct pmkv_conn *conn, struct call *call, const void *sums);
+void direct_completed(struct pmkv_conn *conn, struct pv_wr *wr);
+
+/* sized.c: the caller's structs, which may be newer than the library. */
+int sized_check(const void *theirs, size_t our_size, const char *name, struct error *err);
+int sized_ask(struct pmkv_conn *conn, struct pmkv_pool *pool, uint16_t opcode, void *theirs,
+	      size_t our_size, const char *name);
+
+#endif

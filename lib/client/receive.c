@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/* Replies. Nothing in them is believed unchecked: -EPROTO ends the connection. */
+#include <stdlib.h>
+
+#include "client/internal.h"
+
+static int take_grant(struct call *call, const struct wire_reply *reply, size_t sums_bytes)
+{
+	if (reply->data_len != sizeof(call->grant) + sums_bytes)
+		return -EPROTO;
+	memcpy(&call->grant, reply + 1, sizeof(call->grant));
+	call->granted = true;
+	return 0;
+}
+
+static int on_reserved(struct pmkv_conn *conn, struct call *call, const struct wire_reply *reply)
+{
+	if (reply->status) {
+		/* It stays queued, so that the rest of its batch fails with it. */
+		call->rc = reply->status;
+		call->state = CALL_READY;
+		call_explain(conn, call, call->rc, (const char *)(reply + 1), reply->data_len);
+		return 0;
+	}
+	if (take_grant(call, reply, 0))
+		return -EPROTO;
+	call->request.arg = call->grant.id;
+	direct_write(conn, call);
+	return 0;
+}
+
+static int on_value(struct pmkv_conn *conn, struct call *call, const struct wire_reply *reply)
+{
+	const struct wire_grant *grant = (const void *)(reply + 1);
+	bool direct = reply->flags & WIRE_DIRECT;
+	size_t len = reply->result;
+
+	if (len > call->request.arg || (!direct && len != reply->data_len) ||
+	    (direct && (!len || take_grant(call, reply, block_count(len) * sizeof(uint32_t)))))
+		return -EPROTO;
+
+	if (!call->op->buf) {
+		call->buf = malloc(len + 1);
+		if (!call->buf) {
+			call_explain(conn, call, -ENOMEM, NULL, 0);
+			call_release(conn, call, -ENOMEM);
+			return 0;
+		}
+		call->buf[len] = '\0';
+	}
+	if (direct) {
+		direct_read(conn, call, grant + 1);
+	} else {
+		memcpy(call->buf ?: call->op->buf, reply + 1, len);
+		call_end(conn, call, 0);
+	}
+	return 0;
+}
+
+static int on_reply(struct pmkv_conn *conn, struct call *call, const struct wire_reply *reply)
+{
+	uint16_t opcode = call->request.opcode;
+	struct waiter *waiter = call->waiter;
+
+	if (opcode == WIRE_RELEASE) {
+		call_end(conn, call, call->rc);
+		return 0;
+	}
+	if (call->op) {
+		call->op->version = reply->version;
+		if (opcode == PMKV_OP_GET || opcode == PMKV_OP_STAT)
+			call->op->value_len = reply->result;
+	} else if (!reply->status) {
+		waiter->reply = *reply;
+		if (waiter->data)
+			memcpy(waiter->data, reply + 1, MIN(reply->data_len, waiter->data_max));
+	}
+
+	if (!reply->status && opcode == PMKV_OP_GET)
+		return on_value(conn, call, reply);
+	if (reply->status && !(call->op && reply->flags & WIRE_ABORTED))
+		call_explain(conn, call, reply->status, (const char *)(reply + 1), reply->data_len);
+	call_end(conn, call, reply->status);
+	return 0;
+}
+
+int conn_receive(struct pmkv_conn *conn, const struct pv_wr *message)
+{
+	const uint8_t *at = message->addr;
+	size_t left = message->received;
+	int rc = 0;
+
+	while (left && !rc) {
+		const struct wire_reply *reply = (const void *)at;
+		struct call *call;
+
+		if (left < sizeof(*reply) || wire_reply_size(reply) > left ||
+		    reply->tag > conn->call_end || reply->status > 0 || reply->status < -4095)
+			return -EPROTO;
+		at += wire_reply_size(reply);
+		left -= wire_reply_size(reply);
+		if (!reply->tag)
+			continue;
+
+		call = &conn->calls[reply->tag - 1];
+		if (call->state == CALL_SENT)
+			rc = on_reply(conn, call, reply);
+		else if (call->state == CALL_RESERVING)
+			rc = on_reserved(conn, call, reply);
+		else
+			rc = -EPROTO;
+	}
+	return rc;
+}

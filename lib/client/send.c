@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/*
+ * Packing calls into messages. They go strictly in order, so those behind a
+ * direct put wait until its value has been written.
+ */
+#include "client/internal.h"
+
+static bool linked(const struct call *call)
+{
+	return call->request.flags & WIRE_LINKED;
+}
+
+static void pack(struct pmkv_conn *conn, struct pv_wr *message, const struct call *call,
+		 const struct wire_request *request)
+{
+	uint8_t *at = (uint8_t *)message->addr + message->len;
+	uint32_t size = (uint32_t)wire_request_size(request);
+	struct wire_request *head = (void *)at;
+
+	memset(at + size - 8, 0, 8);
+	*head = *request;
+	head->tag = (uint16_t)(call - conn->calls + 1);
+	if (request->key_len)
+		memcpy(head + 1, call->key, request->key_len);
+	if (request->data_len)
+		memcpy(at + sizeof(*head) + request->key_len, call->data, request->data_len);
+	message->len += size;
+}
+
+static void pack_reserve(struct pmkv_conn *conn, struct pv_wr *message, struct call *call)
+{
+	struct wire_request reserve = {
+		.opcode = WIRE_RESERVE,
+		.handle = call->request.handle,
+		.arg = call->op->value_len,
+	};
+
+	if (message->len + sizeof(reserve) <= WIRE_MESSAGE_MAX) {
+		pack(conn, message, call, &reserve);
+		call->state = CALL_RESERVING;
+	}
+}
+
+static struct call *dequeue(struct pmkv_conn *conn)
+{
+	struct call *call = STAILQ_FIRST(&conn->unsent);
+
+	STAILQ_REMOVE_HEAD(&conn->unsent, link);
+	return call;
+}
+
+/* Sends the first call, or atomic batch, if it can. Returns whether it left the queue. */
+static bool pack_group(struct pmkv_conn *conn, struct pv_wr *message)
+{
+	struct call *call = STAILQ_FIRST(&conn->unsent);
+	bool refused = false;
+	bool ready = true;
+	size_t count = 0;
+	size_t bytes = 0;
+
+	for (bool more = true; more; call = STAILQ_NEXT(call, link)) {
+		if (unlikely(call->state == CALL_UNRESERVED))
+			pack_reserve(conn, message, call);
+		ready &= call->state == CALL_READY;
+		refused |= call->rc && call->request.opcode == PMKV_OP_PUT;
+		bytes += wire_request_size(&call->request);
+		count++;
+		more = linked(call);
+	}
+	if (!ready || message->len + bytes > WIRE_MESSAGE_MAX)
+		return false;
+
+	while (count--) {
+		call = dequeue(conn);
+		if (unlikely(refused)) {
+			call_release(conn, call, call->rc ?: -ECANCELED);
+			continue;
+		}
+		pack(conn, message, call, &call->request);
+		call->state = CALL_SENT;
+	}
+	return true;
+}
+
+void conn_send(struct pmkv_conn *conn)
+{
+	while (!STAILQ_EMPTY(&conn->unsent) &&
+	       conn->sends_posted - conn->sends_completed < SEND_BUFFERS) {
+		uint32_t index = conn->sends_posted % SEND_BUFFERS;
+		struct pv_wr *message = &conn->sends[index];
+
+		*message = (struct pv_wr){ .opcode = PV_SEND, .addr = conn->send_bytes[index] };
+		while (!STAILQ_EMPTY(&conn->unsent) && pack_group(conn, message))
+			;
+		if (!message->len)
+			return;
+		conn->sends_posted++;
+		pv_post(conn->ep, message);
+	}
+}

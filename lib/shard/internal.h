@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The shard's state, and what its files share. */
+#ifndef SHARD_INTERNAL_H
+#define SHARD_INTERNAL_H
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <syslog.h>
+
+#include "shard/outbox.h"
+#include "shard/shard.h"
+#include "store/store.h"
+
+/* A pool that is loaded, or that a job is working on. */
+struct pool {
+	char name[PMKV_NAME_MAX + 1];
+	struct media *media;
+	struct store *store; /* NULL while a job loads or deletes it */
+	struct job *job;
+	uint32_t users; /* handles, and jobs whose client has not had the result */
+	uint32_t gates; /* messages that wait for its commits */
+	uint64_t ticket;
+	bool touched; /* in this round, so it is on the shard's list */
+	bool wrote;   /* likewise */
+	bool working; /* its store has slices of work left */
+	bool failed;  /* memory holds writes that the disk does not */
+	struct error failure;
+	LIST_ENTRY(pool) link;
+	SLIST_ENTRY(pool) touched_link;
+};
+
+/* Slow work on the catalog, which runs off the shard's thread. */
+struct job {
+	void (*run)(struct job *job);
+	struct shard *shard;
+	struct session *session; /* NULL once its client has gone */
+	struct pool *pool;	 /* NULL for a list */
+	/* A job that loads or deletes owns these until it is reaped. */
+	struct media *media;
+	struct store *store;
+	bool owns_store;
+	bool create;
+	bool exclusive;
+	uint64_t size;
+	uint64_t expected_count;
+	struct catalog_entry *entries;
+	size_t entry_count;
+	int rc;
+	struct error err;
+	pthread_t thread;
+	bool threaded;
+	atomic_bool done;
+	bool reaped;
+	LIST_ENTRY(job) link;
+};
+
+struct handle {
+	struct pool *pool; /* NULL if free */
+	bool read_only;
+};
+
+enum grant_state {
+	GRANT_FREE,
+	GRANT_PIN,     /* the client may read */
+	GRANT_OPEN,    /* the client may write */
+	GRANT_SEALING, /* it no longer may */
+	GRANT_IN_USE,  /* by a put that is being applied */
+};
+
+struct grant {
+	enum grant_state state;
+	uint32_t generation;
+	struct handle *handle;
+	struct pv_mr mr;
+	union {
+		struct store_extent extent;
+		struct store_pin pin;
+	};
+};
+
+/* One client's connection. */
+struct session {
+	struct pv_ep *ep;
+	bool greeted;
+	bool active; /* it has requests or replies waiting, so it is on the shard's list */
+	bool slow;   /* its next request waits for slow work */
+	uint32_t first_message; /* the oldest that is received and not yet served */
+	uint32_t message_count;
+	uint32_t served_bytes; /* of that one */
+	uint32_t grant_end;    /* all from here on are free */
+	uint64_t heartbeat_ns;
+	struct job *job;
+	LIST_ENTRY(session) link;
+	TAILQ_ENTRY(session) active_link;
+	struct pv_wr receives[WIRE_RECEIVES];
+	struct outbox outbox;
+	struct handle handles[WIRE_HANDLES_MAX];
+	struct grant grants[WIRE_GRANTS_MAX];
+	_Alignas(LINE_BYTES) uint8_t messages[WIRE_RECEIVES][WIRE_MESSAGE_MAX];
+};
+
+struct shard {
+	struct pv_cq *cq;
+	struct catalog *catalog;
+	struct shard_opts opts;
+	cpu_set_t job_cpus; /* from before the shard's thread was pinned */
+	atomic_bool stopping;
+	bool progress; /* in this round */
+	uint32_t working_pools;
+	uint64_t started_ns;
+	uint64_t deadline_ns; /* of the next heartbeat, or 0 */
+	struct pmkv_stats stats;
+	LIST_HEAD(, session) sessions;
+	TAILQ_HEAD(, session) active;
+	LIST_HEAD(, pool) pools;
+	SLIST_HEAD(, pool) touched;
+	LIST_HEAD(, job) jobs;
+	struct error err;
+	struct store_op ops[PMKV_ATOMIC_OPS_MAX];
+};
+
+/*
+ * One request being served. Its handler fills the reply and returns 0; or
+ * returns -errno, with the words in the shard's err unless the number says it
+ * all; or returns -EAGAIN, to be called again in a later round.
+ */
+struct call {
+	struct shard *shard;
+	struct session *session;
+	const struct wire_request *request;
+	struct handle *handle; /* these two, if the request names a pool */
+	struct pool *pool;
+	struct store_key key;	  /* of an operation on a key */
+	struct wire_reply *reply; /* with room for a whole message */
+};
+
+static inline void *reply_data(const struct call *call)
+{
+	return call->reply + 1;
+}
+
+/* shard.c */
+__attribute__((format(printf, 3, 4))) void shard_log(struct shard *shard, int level,
+						     const char *format, ...);
+
+/* session.c */
+void session_open(struct shard *shard, struct pv_ep *ep);
+void session_close(struct shard *shard, struct session *session);
+void session_completed(struct shard *shard, struct session *session, struct pv_wr *wr);
+void session_send(struct shard *shard, struct session *session);
+
+/* serve.c */
+void session_serve(struct shard *shard, struct session *session);
+void call_begin(struct call *call, const struct wire_request *request);
+void call_end(struct call *call, int rc);
+int call_store_result(struct call *call, int rc);
+int call_may_write(struct call *call);
+
+/* keys.c */
+int serve_get(struct call *call);
+int serve_change(struct call *call);
+int serve_atomic(struct call *call);
+
+/* grants.c */
+int serve_reserve(struct call *call);
+int serve_release(struct call *call);
+int grant_pin(struct call *call, const struct store_item *item);
+int grant_seal(struct call *call, const struct wire_request *request, struct grant **out);
+void grant_free(struct session *session, struct grant *grant, bool stored);
+
+/* search.c */
+int serve_search(struct call *call);
+void page_add(struct call *call, const struct wire_entry *entry, const void *key);
+
+/* admin.c */
+int serve_pool_open(struct call *call);
+int serve_pool_close(struct call *call);
+int serve_pool_delete(struct call *call);
+int serve_pool_grow(struct call *call);
+int serve_pool_list(struct call *call);
+int serve_pool_info(struct call *call);
+int serve_pool_configure(struct call *call);
+void handle_close(struct session *session, struct handle *handle);
+
+/* pool.c */
+struct pool *pool_find(struct shard *shard, const void *name, size_t len);
+struct pool *pool_add(struct shard *shard, const void *name, size_t len);
+void pool_remove(struct pool *pool);
+void pool_set_working(struct shard *shard, struct pool *pool, bool working);
+void pools_work(struct shard *shard);
+void pools_commit(struct shard *shard);
+int pool_reached(struct shard *shard, struct pool *pool, uint64_t ticket);
+void pool_unload(struct media *media, struct store *store);
+
+/* Every reply that used @pool in this round waits for the round's commit. */
+static inline void pool_touch(struct shard *shard, struct pool *pool)
+{
+	if (!pool->touched) {
+		pool->touched = true;
+		SLIST_INSERT_HEAD(&shard->touched, pool, touched_link);
+	}
+}
+
+/* jobs.c */
+void job_load(struct job *job);
+void job_delete(struct job *job);
+void job_extend(struct job *job);
+void job_list(struct job *job);
+int job_start(struct call *call, const struct job *plan);
+int job_result(struct call *call);
+void job_finish(struct session *session);
+void jobs_reap(struct shard *shard, bool wait);
+
+#endif

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/* A client's connection: its coming and going, and its messages in and out. */
+#include "base/vm.h"
+#include "shard/internal.h"
+
+/* How often a client that waits for slow work is told that the daemon lives. */
+#define HEARTBEAT_NS (50 * NS_PER_MS)
+
+void session_open(struct shard *shard, struct pv_ep *ep)
+{
+	struct session *session = vm_alloc(sizeof(*session));
+
+	if (!session) {
+		shard_log(shard, LOG_WARNING, "refused a client: out of memory");
+		pv_close(ep);
+		return;
+	}
+	session->ep = ep;
+	for (uint32_t i = 0; i < WIRE_RECEIVES; i++) {
+		session->receives[i] = (struct pv_wr){
+			.opcode = PV_RECV,
+			.addr = session->messages[i],
+			.len = WIRE_MESSAGE_MAX,
+		};
+		pv_post(ep, &session->receives[i]);
+	}
+	pv_accept(ep, session);
+	LIST_INSERT_HEAD(&shard->sessions, session, link);
+	shard->stats.clients++;
+}
+
+void session_close(struct shard *shard, struct session *session)
+{
+	/* First, so that the client can no longer reach the space that is freed below. */
+	pv_close(session->ep);
+	session->ep = NULL;
+
+	for (uint32_t i = 0; i < WIRE_HANDLES_MAX; i++) {
+		if (session->handles[i].pool)
+			handle_close(session, &session->handles[i]);
+	}
+	if (session->job)
+		job_finish(session);
+	outbox_discard(&session->outbox);
+
+	if (session->active)
+		TAILQ_REMOVE(&shard->active, session, active_link);
+	LIST_REMOVE(session, link);
+	vm_free(session);
+	shard->stats.clients--;
+	shard->progress = true;
+}
+
+void session_completed(struct shard *shard, struct session *session, struct pv_wr *wr)
+{
+	if (wr->opcode == PV_SEND) {
+		outbox_completed(&session->outbox);
+		return;
+	}
+	session->message_count++;
+	if (!session->active) {
+		session->active = true;
+		TAILQ_INSERT_TAIL(&shard->active, session, active_link);
+	}
+}
+
+static void heartbeat(struct shard *shard, struct session *session)
+{
+	uint64_t now_ns = monotonic_ns();
+
+	if (now_ns >= session->heartbeat_ns) {
+		/* One that is still unsent says as much. */
+		if (session->heartbeat_ns && !session->outbox.begun) {
+			*outbox_next(&session->outbox) = (struct wire_reply){ 0 };
+			outbox_add(&session->outbox, NULL);
+		}
+		session->heartbeat_ns = now_ns + HEARTBEAT_NS;
+	}
+	if (!shard->deadline_ns || session->heartbeat_ns < shard->deadline_ns)
+		shard->deadline_ns = session->heartbeat_ns;
+}
+
+void session_send(struct shard *shard, struct session *session)
+{
+	if (unlikely(session->slow) && !shard->opts.embedded)
+		heartbeat(shard, session);
+	else
+		session->heartbeat_ns = 0;
+
+	if (outbox_send(&session->outbox, shard, session->ep))
+		shard->progress = true;
+	if (!session->message_count && !outbox_holds(&session->outbox)) {
+		session->active = false;
+		TAILQ_REMOVE(&shard->active, session, active_link);
+	}
+}

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/* The shard's loop: take what is ready, apply it, commit, reply. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "shard/internal.h"
+
+#define POLL_EVENTS 64U
+
+void shard_log(struct shard *shard, int level, const char *format, ...)
+{
+	char text[2 * ERROR_TEXT_MAX];
+	va_list args;
+
+	if (!shard->opts.log)
+		return;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	shard->opts.log(shard->opts.log_arg, level, text);
+}
+
+static void shard_wake(void *arg)
+{
+	struct shard *shard = arg;
+
+	if (!shard->opts.embedded)
+		pv_cq_wake(shard->cq);
+}
+
+int shard_create(const struct shard_opts *opts, struct shard **out, struct error *err)
+{
+	struct shard *shard = calloc(1, sizeof(*shard));
+	struct catalog_opts catalog_opts = {
+		.path = opts->path,
+		.embedded = opts->embedded,
+		.wake = shard_wake,
+		.wake_arg = shard,
+	};
+	int rc;
+
+	if (!shard)
+		return failure(err, -ENOMEM, "out of memory");
+	shard->opts = *opts;
+	shard->started_ns = monotonic_ns();
+	TAILQ_INIT(&shard->active);
+	sched_getaffinity(0, sizeof(shard->job_cpus), &shard->job_cpus);
+
+	rc = pv_cq_create(&shard->cq, err);
+	if (rc)
+		goto err_free;
+	rc = catalog_open(&catalog_opts, &shard->catalog, err);
+	if (rc)
+		goto err_destroy_cq;
+
+	*out = shard;
+	return 0;
+
+err_destroy_cq:
+	pv_cq_destroy(shard->cq);
+err_free:
+	free(shard);
+	return rc;
+}
+
+void shard_destroy(struct shard *shard)
+{
+	struct session *session, *next_session;
+	struct pool *pool, *next_pool;
+
+	LIST_FOREACH_SAFE(session, &shard->sessions, link, next_session)
+		session_close(shard, session);
+	jobs_reap(shard, true);
+	LIST_FOREACH_SAFE(pool, &shard->pools, link, next_pool) {
+		pool_unload(pool->media, pool->store);
+		pool_remove(pool);
+	}
+	catalog_close(shard->catalog);
+	pv_cq_destroy(shard->cq);
+	free(shard);
+}
+
+struct catalog_info shard_info(const struct shard *shard)
+{
+	return catalog_info(shard->catalog);
+}
+
+struct pv_cq *shard_cq(struct shard *shard)
+{
+	return shard->cq;
+}
+
+static void take_events(struct shard *shard)
+{
+	struct pv_wc events[POLL_EVENTS];
+	size_t count = pv_cq_poll(shard->cq, events, POLL_EVENTS);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct pv_wc *event = &events[i];
+
+		if (event->event == PV_COMPLETED) {
+			session_completed(shard, event->context, event->wr);
+		} else if (event->event == PV_CONNECTED) {
+			session_open(shard, event->ep);
+		} else {
+			if (event->status != -ECONNRESET)
+				shard_log(shard, LOG_WARNING, "dropped a client: %s",
+					  strerror(-event->status));
+			session_close(shard, event->context);
+		}
+	}
+	shard->progress = count;
+}
+
+bool shard_step(struct shard *shard)
+{
+	struct session *session, *next;
+
+	take_events(shard);
+	if (!LIST_EMPTY(&shard->jobs))
+		jobs_reap(shard, false);
+	if (shard->working_pools)
+		pools_work(shard);
+
+	TAILQ_FOREACH_SAFE(session, &shard->active, active_link, next)
+		session_serve(shard, session);
+
+	/* One pair of fences and one commit for each pool, however many clients wrote to it. */
+	pools_commit(shard);
+
+	shard->deadline_ns = 0;
+	TAILQ_FOREACH_SAFE(session, &shard->active, active_link, next)
+		session_send(shard, session);
+	return shard->progress;
+}
+
+void shard_run(struct shard *shard)
+{
+	uint64_t idle_since_ns = 0;
+
+	for (;;) {
+		bool busy = shard_step(shard);
+
+		/* After the step, which may have used up the wake that came with it. */
+		if (atomic_load(&shard->stopping))
+			return;
+		if (busy) {
+			idle_since_ns = 0;
+			continue;
+		}
+		idle_since_ns = idle_since_ns ?: monotonic_ns();
+		pv_cq_wait(shard->cq, idle_since_ns, shard->deadline_ns);
+	}
+}
+
+void shard_stop(struct shard *shard)
+{
+	atomic_store(&shard->stopping, true);
+	pv_cq_wake(shard->cq);
+}
