@@ -34,7 +34,7 @@ static struct pv_wr *take_first(struct wr_queue *queue)
 	return wr;
 }
 
-void stream_init(struct stream *stream, const struct stream_io *io)
+void stream_start(struct stream *stream, const struct stream_io *io)
 {
 	stream->io = io;
 	STAILQ_INIT(&stream->receives);

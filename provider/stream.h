@@ -73,7 +73,7 @@ static inline struct stream *to_stream(struct pv_ep *ep)
 }
 
 /* Sets up a zeroed stream, apart from its endpoint and its socket. */
-void stream_init(struct stream *stream, const struct stream_io *io);
+void stream_start(struct stream *stream, const struct stream_io *io);
 
 /* Writes a bounded amount of what was posted. */
 void stream_flush(struct stream *stream);

@@ -13,7 +13,7 @@ struct call *call_new(struct pmkv_conn *conn, struct pmkv_pool *pool, struct wai
 	if (call)
 		STAILQ_REMOVE_HEAD(&conn->spare, link);
 	else
-		call = &conn->calls[conn->call_end++];
+		call = &conn->calls[conn->calls_touched++];
 	conn->call_count++;
 
 	call->state = CALL_READY;

@@ -73,7 +73,7 @@ void conn_lose(struct pmkv_conn *conn, int rc)
 	conn->sends_completed = conn->sends_posted;
 
 	STAILQ_INIT(&conn->unsent);
-	for (uint32_t i = 0; i < conn->call_end; i++) {
+	for (uint32_t i = 0; i < conn->calls_touched; i++) {
 		struct call *call = &conn->calls[i];
 
 		if (call->state == CALL_FREE)
@@ -182,7 +182,7 @@ int pmkv_connect(const char *uri, const struct pmkv_connect_opts *opts, struct p
 /* Frees what the library allocated for operations that the caller will never collect. */
 static void conn_abandon_calls(struct pmkv_conn *conn)
 {
-	for (uint32_t i = 0; i < conn->call_end; i++) {
+	for (uint32_t i = 0; i < conn->calls_touched; i++) {
 		struct call *call = &conn->calls[i];
 
 		if (call->state != CALL_FREE) {

@@ -78,9 +78,9 @@ struct pmkv_conn {
 
 	STAILQ_HEAD(, call) unsent;
 	STAILQ_HEAD(, call) spare;
-	uint32_t call_count; /* in use */
-	uint32_t call_end;   /* none from here on has ever been */
-	uint32_t submitted;  /* and not yet polled */
+	uint32_t call_count;	/* in use */
+	uint32_t calls_touched; /* none from here on has ever been */
+	uint32_t submitted;	/* and not yet polled */
 	uint32_t first_done;
 	uint32_t done_count;
 	uint32_t sends_posted;

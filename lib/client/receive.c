@@ -95,7 +95,7 @@ int conn_receive(struct pmkv_conn *conn, const struct pv_wr *message)
 		struct call *call;
 
 		if (left < sizeof(*reply) || wire_reply_size(reply) > left ||
-		    reply->tag > conn->call_end || reply->status > 0 || reply->status < -4095)
+		    reply->tag > conn->calls_touched || reply->status > 0 || reply->status < -4095)
 			return -EPROTO;
 		at += wire_reply_size(reply);
 		left -= wire_reply_size(reply);

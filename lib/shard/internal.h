@@ -154,7 +154,7 @@ void session_send(struct shard *shard, struct session *session);
 /* serve.c */
 void session_serve(struct shard *shard, struct session *session);
 void call_begin(struct call *call, const struct wire_request *request);
-void call_end(struct call *call, int rc);
+void call_reply(struct call *call, int rc);
 int call_store_result(struct call *call, int rc);
 int call_may_write(struct call *call);
 

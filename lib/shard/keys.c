@@ -150,7 +150,7 @@ static void batch_reply(struct call *call, size_t count, size_t failed, int rc)
 			op_reply(call, &call->shard->ops[i]);
 		if (rc && !aborted)
 			call->shard->err = err;
-		call_end(call, aborted ? -ECANCELED : rc);
+		call_reply(call, aborted ? -ECANCELED : rc);
 		if (!(request->flags & WIRE_LINKED))
 			return;
 	}

@@ -36,7 +36,7 @@ void call_begin(struct call *call, const struct wire_request *request)
 	call->shard->err.text[0] = '\0';
 }
 
-void call_end(struct call *call, int rc)
+void call_reply(struct call *call, int rc)
 {
 	struct shard *shard = call->shard;
 
@@ -171,7 +171,7 @@ static void refuse_batch(struct call *call)
 	while (call->request->flags & WIRE_ATOMIC && call->request->flags & WIRE_LINKED) {
 		call_begin(call, wire_next(call->request));
 		call->reply->flags = WIRE_ABORTED;
-		call_end(call, -ECANCELED);
+		call_reply(call, -ECANCELED);
 	}
 }
 
@@ -190,7 +190,7 @@ static bool serve_request(struct call *call, const struct wire_request *request)
 	rc = rc ?: handlers[request->opcode].serve(call);
 	if (rc == -EAGAIN)
 		return false;
-	call_end(call, rc);
+	call_reply(call, rc);
 	refuse_batch(call);
 	return true;
 }

@@ -214,7 +214,7 @@ static struct shm_ep *create(struct pv_cq *cq, int fd, bool incoming)
 	}
 	shm->greeting_seen = incoming ? 0 : sizeof(greeting);
 	shm->stream.socket = (struct watch){ .fd = fd, .handle = socket_event };
-	stream_init(&shm->stream, &shm_io);
+	stream_start(&shm->stream, &shm_io);
 	ep_init(&shm->stream.ep, &shm_ops, cq, incoming);
 	return shm;
 }

@@ -182,7 +182,7 @@ static struct tcp_ep *create(struct pv_cq *cq, int fd, bool incoming)
 	tcp->may_write = true;
 	tcp->greeting_seen = incoming ? 0 : sizeof(greeting);
 	tcp->stream.socket = (struct watch){ .fd = fd, .handle = socket_event };
-	stream_init(&tcp->stream, &tcp_io);
+	stream_start(&tcp->stream, &tcp_io);
 	ep_init(&tcp->stream.ep, &tcp_ops, cq, incoming);
 	return tcp;
 }
