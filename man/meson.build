@@ -1,7 +1,13 @@
 install_man(
   'pmkv-bench.1',
-  'pmkv-performance.7',
+  'pmkvadm.1',
+  'pmkv-dump.5',
+  'pmkv-journal.5',
+  'pmkvd.conf.5',
   'pmkv.7',
+  'pmkv-performance.7',
+  'pmkv-provider.7',
+  'pmkvd.8',
 )
 
 # Each page of section 3, with the other functions that it describes.

@@ -149,10 +149,17 @@ test_compare_cleans_up() {
 	ends_with 130 $!
 	nothing_is_left
 
+	# The pmkvd in PATH: there is none beside the program in a build tree.
+	mkdir lazy
+	printf '#!/bin/sh\nexec env -u PMEM2_FORCE_GRANULARITY "%s" "$@"\n' "$pmkvd" >lazy/pmkvd
+	chmod +x lazy/pmkvd
+	PATH=$work/lazy:$PATH refuses 1 'did not flush' compare --dir scratch --keys 100
+	nothing_is_left
+
 	# A peer whose tool fails, then one whose tool is still running at the signal.
 	mkdir broken
 	ln -s "$peer" broken/redis-server
-	ln -s "${peer%server}cli" broken/redis-cli
+	ln -s "$(command -v valkey-cli || command -v redis-cli)" broken/redis-cli
 	printf '#!/bin/sh\necho out of order\nexit 1\n' >broken/redis-benchmark
 	chmod +x broken/redis-benchmark
 	refuses 1 'out of order' compare --dir scratch --keys 100 --valkey broken

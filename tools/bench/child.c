@@ -85,6 +85,15 @@ static char *read_output(const struct child *child)
 	return NULL;
 }
 
+bool child_said(const struct child *child, const char *words)
+{
+	char *output = read_output(child);
+	bool said = output && strstr(output, words);
+
+	free(output);
+	return said;
+}
+
 static int blame(const char *program, const char *what, char *output)
 {
 	const char *line;

@@ -27,6 +27,8 @@ int child_start(struct child *child);
 /* Waits for a server until @ready, its end or a time-out. */
 int child_await(struct child *child, bool (*ready)(void *arg), void *arg);
 
+bool child_said(const struct child *child, const char *words);
+
 /* Repeats what the child said, under a line that says it @what. Returns -1. */
 int child_blame(const struct child *child, const char *what);
 

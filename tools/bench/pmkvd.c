@@ -175,6 +175,8 @@ int pmkvd_round(const char *program, const struct options *options, const char *
 	rc = child_await(&round.daemon, connected, &round);
 	if (!rc) {
 		rc = measure(&round, figures);
+		if (!rc && !child_said(&round.daemon, "with cache-line flushes"))
+			rc = complain("the daemon did not flush, so its figures would mislead");
 		if (rc && !interrupted)
 			child_blame(&round.daemon, "had logged:");
 	}
