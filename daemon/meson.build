@@ -1,6 +1,3 @@
-if not is_variable('shard')
-  subdir_done()
-endif
 pmkvd = executable(
   'pmkvd',
   'config.c',

@@ -1,6 +1,3 @@
-if not is_variable('pmkv')
-  subdir_done()
-endif
 daemon_client = executable('client', 'client.c', dependencies: pmkv)
 
 foreach name : ['config', 'serve', 'network']
