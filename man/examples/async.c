@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /* Submits many puts at once, and collects them in an event loop. */
 #include <err.h>
 #include <pmkv/pmkv.h>

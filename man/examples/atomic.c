@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /* Renames a key with an atomic batch: no reader, and no crash, finds both names or neither. */
 #include <err.h>
 #include <errno.h>

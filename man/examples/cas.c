@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /* Counts its own runs by compare-and-swap. However many run at once, none is lost. */
 #include <err.h>
 #include <errno.h>

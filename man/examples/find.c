@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /* Lists keys in order, by prefix and by pattern. */
 #include <err.h>
 #include <pmkv/pmkv.h>

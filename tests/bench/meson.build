@@ -1,8 +1,3 @@
-# The library has not landed yet.
-if not is_variable('pmkv_bench') or not is_variable('pmkvd')
-  subdir_done()
-endif
-
 test(
   'bench-workload',
   executable(

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /*
  * The benchmark's arithmetic, and its verification: the workload runs on a real
  * embedded store, through wrappers that watch the calls and can spoil one answer.

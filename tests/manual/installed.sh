@@ -69,7 +69,7 @@ check_pages() {
 	[[ $symbols == *pmkv_connect* ]] || die "the library's symbols were not found"
 	for symbol in $symbols; do
 		[[ -f $man/man3/$symbol.3 ]] || die "$symbol is exported, but has no page"
-		[[ $(cd "$man" && mandoc -Tman "man3/$symbol.3") == *[\ \*]"$symbol("* ]] ||
+		[[ $(cd "$man" && mandoc -Tascii "man3/$symbol.3") == *[\ \*]"$symbol("* ]] ||
 			die "the page of $symbol does not describe it"
 	done
 

@@ -1,8 +1,3 @@
-# The library has not landed yet.
-if not is_variable('pmkv_bench') or not is_variable('pmkvd') or not is_variable('pmkvadm')
-  subdir_done()
-endif
-
 # A program that loads a sanitized library must be built with the same sanitizers.
 sanitize = get_option('b_sanitize')
 

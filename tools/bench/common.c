@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /* Messages, pinning, and the parts that every report has. */
 #include <ctype.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /* pmkv-bench compare: pmkvd and a peer, in alternate rounds. */
 #include <errno.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /* pmkv-bench: the command line, and signals. */
 #include <bsd/stdlib.h>
 #include <errno.h>

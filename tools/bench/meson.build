@@ -1,8 +1,3 @@
-# The library has not landed yet.
-if not is_variable('pmkv')
-  subdir_done()
-endif
-
 # The tests link the workload too.
 bench_workload = declare_dependency(
   sources: files('common.c', 'histogram.c', 'pool.c', 'workload.c'),

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /* pmkvd as a contender: its speed, its idle time and its memory. */
 #include <errno.h>
 #include <libgen.h>

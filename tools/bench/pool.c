@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /* The benchmark's own pool. */
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /* pmkv-bench run: the workload against one URI. */
 #include <math.h>
 #include <stdio.h>

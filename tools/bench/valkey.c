@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /* Valkey, or Redis, as a contender, driven by its own benchmark tool. */
 #include <math.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
+// SPDX-License-Identifier: BSD-3-Clause
 /* Drives a pool through the phases, checking every result. */
 #include <inttypes.h>
 #include <stdlib.h>
