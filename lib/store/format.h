@@ -12,7 +12,7 @@
 #include "base/hash.h"
 #include "media/media.h"
 
-#define FORMAT_MAGIC   UINT64_C(0x6c6f6f70766b6d70) /* "pmkvpool" */
+#define FORMAT_MAGIC   UINT64_C(0x726f7473766b6d70) /* "pmkvstor" */
 #define FORMAT_VERSION 1U
 
 #define CHUNK_BYTES (64 * KIB)

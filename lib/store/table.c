@@ -82,15 +82,17 @@ static int header_read(struct store *store)
 
 	if (store->media->size < CHUNK_BYTES || header->magic != FORMAT_MAGIC)
 		return store_damage(store, "it has no header", header);
-	if (header->sum != header_sum(header) || !word_load(store, &header->ceiling, &ceiling) ||
-	    !word_load(store, &header->chunks, &store->chunks) || store->chunks < CHUNKS_MIN ||
-	    store->chunks > PMKV_POOL_MAX / CHUNK_BYTES)
-		return store_damage(store, "its header fails its check", header);
+	if (header->sum != header_sum(header))
+		return store_damage(store, "its header fails its checksum", header);
 	if (header->format_version != FORMAT_VERSION || header->required_features)
 		return failure(&store->err, -EPROTONOSUPPORT,
 			       "the pool has format %u with features %#" PRIx64
 			       ", and this pmkv reads only format %u with none; upgrade pmkv",
 			       header->format_version, header->required_features, FORMAT_VERSION);
+	if (!word_load(store, &header->ceiling, &ceiling) ||
+	    !word_load(store, &header->chunks, &store->chunks) || store->chunks < CHUNKS_MIN ||
+	    store->chunks > PMKV_POOL_MAX / CHUNK_BYTES)
+		return store_damage(store, "its header fails its check", &header->chunks);
 	if (store->chunks * CHUNK_BYTES > store->media->size)
 		return failure(&store->err, -EUCLEAN,
 			       "the pool is truncated: it has %" PRIu64 " of its %" PRIu64
