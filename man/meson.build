@@ -2,10 +2,13 @@ install_man(
   'pmkv-bench.1',
   'pmkvadm.1',
   'pmkv-dump.5',
+  'pmkv-format.5',
   'pmkv-journal.5',
   'pmkvd.conf.5',
   'pmkv.7',
+  'pmkv-architecture.7',
   'pmkv-performance.7',
+  'pmkv-protocol.7',
   'pmkv-provider.7',
   'pmkvd.8',
 )
