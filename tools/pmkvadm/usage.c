@@ -162,29 +162,30 @@ static bool take_options(struct adm *adm, int argc, char **argv)
 	return true;
 }
 
-/* Returns what follows the one or two words of @name, or NULL if @words starts otherwise. */
-static const char *const *skip_name(const char *name, const char *const *words)
+/* Returns how many words @name has, or 0 if @words does not start with them. */
+static size_t match_name(const char *name, const char *const *words)
 {
+	size_t count = 0;
+
 	while (*name) {
+		const char *word = words[count++];
 		size_t len = strcspn(name, " ");
 
-		if (!*words || strlen(*words) != len || strncmp(*words, name, len) != 0)
-			return NULL;
+		if (!word || strlen(word) != len || strncmp(word, name, len) != 0)
+			return 0;
 		name += len + strspn(name + len, " ");
-		words++;
 	}
-	return words;
+	return count;
 }
 
 static const struct command *take_command(struct adm *adm)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-		const char *const *args = skip_name(commands[i].name, adm->args);
+		size_t words = match_name(commands[i].name, adm->args);
 
-		if (args) {
-			adm->args = args;
+		adm->args += words;
+		if (words)
 			return &commands[i];
-		}
 	}
 	return NULL;
 }
