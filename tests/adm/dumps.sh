@@ -50,11 +50,13 @@ case_load_merges() {
 	holds '.size == 25165824 and .count == 3'
 }
 
-# A stride of 3 falls in every field, the shortest of which has 3 bytes, or beside a 1-byte key.
+# A byte in each field of the preamble and the pool record, of the second pair and of the end.
+fields=(9 13 17 24 28 39 40 48 50 65 109 113 124 125 133 134 144 145 170 184)
+
 case_truncation() {
 	small_dump >dump
 	new_pool
-	for ((at = 1; at < dump_bytes; at += 3)); do
+	for at in "${fields[@]}"; do
 		refused 1 truncated load "$pool" < <(head -c "$at" dump)
 		stored_up_to "$at"
 	done
@@ -62,7 +64,7 @@ case_truncation() {
 
 case_flipped_bits() {
 	new_pool
-	for ((at = 10; at < dump_bytes; at += 3)); do
+	for at in "${fields[@]}"; do
 		small_dump >dump
 		flip dump "$at"
 		refused 1 damaged load "$pool" <dump

@@ -1,7 +1,3 @@
-if not is_variable('pmkvadm')
-  subdir_done()
-endif
-
 forge = executable('forge', 'forge.c', dependencies: xxhash)
 adm_env = { 'PMKVADM': pmkvadm.full_path(), 'PMKVD': pmkvd.full_path(), 'FORGE': forge.full_path() }
 adm_programs = [pmkvadm, pmkvd, forge]

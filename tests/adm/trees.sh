@@ -45,7 +45,7 @@ case_full_pool() {
 	says "'big'"
 	refused 1 'pool grow' put "$pool" big <tree/big
 	value_is big old
-	adm pool grow "$pool" --size 32M
+	adm pool grow "$pool" --size 48M
 	expect 0 adm import "$pool" tree
 	adm get "$pool" big | cmp - tree/big
 }

@@ -67,7 +67,7 @@ enum status cmd_dump(struct adm *adm)
 	if (sweep.damaged_keys || sweep.damaged_index)
 		return complain(
 			"the dump holds the %" PRIu64
-			" intact keys, and has no end record so that it cannot pass for whole",
+			" keys that could be read, and has no end record so that it cannot pass for whole",
 			sweep.read.keys);
 	return write_end(&stream, sweep.read.keys);
 }

@@ -1,7 +1,3 @@
-if not is_variable('pmkv')
-  subdir_done()
-endif
-
 pmkvadm = executable(
   'pmkvadm',
   'batch.c',
