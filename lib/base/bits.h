@@ -9,9 +9,11 @@
 #define BIT(index) (UINT64_C(1) << (index))
 
 /* Runs with @bit set to the index of each one in @word, from the lowest. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares @bit */
 #define for_each_bit(bit, word)                                                            \
 	for (uint64_t rest_ = (word), bit = 0; rest_ && ((bit) = lowest_bit(rest_), true); \
 	     rest_ &= rest_ - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* @word is not 0. */
 static inline unsigned lowest_bit(uint64_t word)

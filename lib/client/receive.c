@@ -76,7 +76,7 @@ static int on_reply(struct pmkv_conn *conn, struct call *call, const struct wire
 			memcpy(waiter->data, reply + 1, MIN(reply->data_len, waiter->data_max));
 	}
 
-	if (!reply->status && opcode == PMKV_OP_GET)
+	if (!reply->status && call->op && opcode == PMKV_OP_GET)
 		return on_value(conn, call, reply);
 	if (reply->status && !(call->op && reply->flags & WIRE_ABORTED))
 		call_explain(conn, call, reply->status, (const char *)(reply + 1), reply->data_len);

@@ -78,7 +78,7 @@ static int pager_run(struct pager *pager)
 static struct pager *pager_new(struct pmkv_conn *conn, struct pmkv_pool *pool, uint16_t opcode,
 			       pmkv_visit_fn *visit, void *arg)
 {
-	struct pager *pager = malloc(sizeof(*pager));
+	struct pager *pager = calloc(1, sizeof(*pager));
 
 	if (!pager) {
 		error_set(&conn->err, "out of memory");
@@ -86,7 +86,7 @@ static struct pager *pager_new(struct pmkv_conn *conn, struct pmkv_pool *pool, u
 	}
 	pager->conn = conn;
 	pager->pool = pool;
-	pager->request = (struct wire_request){ .opcode = opcode };
+	pager->request.opcode = opcode;
 	pager->visit = visit;
 	pager->arg = arg;
 	return pager;

@@ -63,7 +63,7 @@ int pmkv_get_into(struct pmkv_pool *pool, const void *key, size_t key_len, void 
 	};
 	int rc = run_one(pool, &op, value_len && (buf || !buf_len));
 
-	if (!rc || rc == -ERANGE)
+	if (value_len && (!rc || rc == -ERANGE))
 		*value_len = op.value_len;
 	return rc;
 }

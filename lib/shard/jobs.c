@@ -95,22 +95,29 @@ static void job_free(struct job *job)
 	free(job);
 }
 
-/* Back on the shard's thread: the pool takes what the job has made. */
-static void job_reap(struct shard *shard, struct job *job)
+static void job_return_pool(struct shard *shard, struct job *job)
 {
 	struct pool *pool = job->pool;
 
-	if (pool)
-		pool->job = NULL;
-	if (job->owns_store && job->store) {
-		pool->media = job->media;
-		pool->store = job->store;
-		/* An embedded open may be for one get, so it rebuilds only when it must. */
-		pool_set_working(shard, pool, !shard->opts.embedded);
-	} else if (job->owns_store) {
+	pool->job = NULL;
+	if (!job->owns_store)
+		return;
+	if (!job->store) {
 		pool_remove(pool);
 		job->pool = NULL;
+		return;
 	}
+	pool->media = job->media;
+	pool->store = job->store;
+	/* An embedded open may be for one get, so it rebuilds only when it must. */
+	pool_set_working(shard, pool, !shard->opts.embedded);
+}
+
+/* Back on the shard's thread. */
+static void job_reap(struct shard *shard, struct job *job)
+{
+	if (job->pool)
+		job_return_pool(shard, job);
 	if (job->rc == -EUCLEAN || job->rc == -EIO)
 		shard_log(shard, LOG_ERR, "%s", job->err.text);
 

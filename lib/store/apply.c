@@ -47,6 +47,7 @@ static uint64_t target_remove(struct store *store, const struct target *target, 
 {
 	const struct bucket *entry = target->item.bucket;
 
+	assert(target->hop >= 0);
 	if (entry->shape & SHAPE_KEY_OUT)
 		batch_give_up(store, entry->key_offset, entry_key_len(entry));
 	if (entry->shape & SHAPE_VALUE_OUT && !keep_value)
@@ -90,7 +91,7 @@ static int entry_fill(struct store *store, const struct store_key *key, const st
 		entry->value = source->ref;
 	else if (entry->shape & SHAPE_VALUE_OUT)
 		rc = value_write(store, source->bytes, source->ref.len, &entry->value);
-	else if (source->ref.len)
+	else if (source->bytes)
 		memcpy(entry->payload + key_part, source->bytes, source->ref.len);
 
 	if (rc && entry->shape & SHAPE_KEY_OUT)

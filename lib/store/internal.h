@@ -3,6 +3,8 @@
 #ifndef STORE_INTERNAL_H
 #define STORE_INTERNAL_H
 
+#include <inttypes.h>
+
 #include "store/heap.h"
 #include "store/store.h"
 
@@ -147,8 +149,16 @@ static inline struct bucket *buckets_of(const struct store *store, uint64_t chun
 	return (void *)(store->base + chunk * CHUNK_BYTES);
 }
 
+static inline int store_damage(struct store *store, const char *what, const void *addr)
+{
+	error_set(&store->err,
+		  "the pool is damaged: %s, at offset %" PRIu64
+		  "; check the pool, and restore what is lost from a dump",
+		  what, offset_of(store, addr));
+	return -EUCLEAN;
+}
+
 /* store.c */
-__attribute__((cold)) int store_damage(struct store *store, const char *what, const void *addr);
 __attribute__((cold)) int store_no_space(struct store *store, uint64_t bytes);
 
 /* table.c: the header and the chunk table. */

@@ -1,17 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* A store's life, and its failures. */
-#include <inttypes.h>
-
 #include "base/vm.h"
 #include "store/internal.h"
-
-int store_damage(struct store *store, const char *what, const void *addr)
-{
-	return failure(&store->err, -EUCLEAN,
-		       "the pool is damaged: %s, at offset %" PRIu64
-		       "; check the pool, and restore what is lost from a dump",
-		       what, offset_of(store, addr));
-}
 
 int store_no_space(struct store *store, uint64_t bytes)
 {

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* The header and the chunk table: making them, reading them, and growing the pool. */
-#include <inttypes.h>
-
 #include "store/internal.h"
 
 #define CHUNKS_MIN (MIB / CHUNK_BYTES)
