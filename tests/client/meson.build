@@ -1,0 +1,45 @@
+# The shim is preloaded into pmkvd, and linked into the suite for the embedded store.
+disk_shim = shared_module(
+  'disk-shim',
+  'shim.c',
+  override_options: ['b_sanitize=none'],
+)
+
+client_suite = executable(
+  'client-suite',
+  'async.c',
+  'atomic.c',
+  'connect.c',
+  'damage.c',
+  'data.c',
+  'disk.c',
+  'files.c',
+  'grants.c',
+  'main.c',
+  'model.c',
+  'outage.c',
+  'pools.c',
+  'protocol.c',
+  'races.c',
+  'raw.c',
+  'rig.c',
+  'search.c',
+  'shim.c',
+  'space.c',
+  'values.c',
+  'versions.c',
+  'visitors.c',
+  dependencies: [pmkv, base, provider, cmocka],
+)
+
+foreach scheme : ['file', 'shm', 'tcp']
+  foreach place : ['disk', 'tmpfs']
+    test(
+      'client-@0@-@1@'.format(scheme, place),
+      client_suite,
+      args: [pmkvd, disk_shim, scheme, place],
+      suite: 'client',
+      timeout: 600,
+    )
+  endforeach
+endforeach

@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sets up a private store for each test, and the daemon that serves it. */
+#include <ftw.h>
+#include <netinet/in.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "shim.h"
+#include "suite.h"
+
+#define TEST_LIMIT_S 180 /* a test that hangs ends the suite */
+
+struct rig rig;
+
+static int port_holder = -1;
+
+bool rc_is(int rc, int want)
+{
+	if (rc != want)
+		print_error("got %d (%s), expected %d (%s); last message: %s\n", rc, strerror(-rc),
+			    want, strerror(-want), pmkv_errmsg(rig.conn));
+	return rc == want;
+}
+
+bool keep_waiting(uint64_t since_ns)
+{
+	usleep(1000);
+	return monotonic_ns() - since_ns < PATIENCE_MS * NS_PER_MS;
+}
+
+/*
+ * A socket that is bound but does not listen keeps the port ours while the
+ * daemon restarts. The daemon shares it through SO_REUSEADDR.
+ */
+static unsigned hold_port(void)
+{
+	struct sockaddr_in addr = { .sin_family = AF_INET,
+				    .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	socklen_t len = sizeof(addr);
+	int on = 1;
+
+	port_holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	assert_return_code(port_holder, errno);
+	assert_return_code(setsockopt(port_holder, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)),
+			   errno);
+	assert_return_code(bind(port_holder, (struct sockaddr *)&addr, len), errno);
+	assert_return_code(getsockname(port_holder, (struct sockaddr *)&addr, &len), errno);
+	return ntohs(addr.sin_port);
+}
+
+static void choose_uri(void)
+{
+	if (target.embedded)
+		snprintf(rig.uri, sizeof(rig.uri), "file:%s/data", rig.root);
+	else if (strcmp(target.scheme, "shm") == 0)
+		snprintf(rig.uri, sizeof(rig.uri), "shm:%s/socket", rig.root);
+	else
+		snprintf(rig.uri, sizeof(rig.uri), "%s://127.0.0.1:%u", target.scheme, hold_port());
+}
+
+pid_t fork_tethered(void)
+{
+	pid_t parent = getpid();
+	pid_t pid = fork();
+
+	assert_return_code(pid, errno);
+	if (pid == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent))
+		_exit(1);
+	return pid;
+}
+
+bool in_child(bool (*body)(void))
+{
+	pid_t pid = fork_tethered();
+	int status;
+
+	if (pid == 0) {
+		signal(SIGSEGV, SIG_DFL); /* CMocka would carry on with the next test */
+		_exit(body() ? 0 : 1);
+	}
+	assert_int_equal(waitpid(pid, &status, 0), pid);
+	return status == 0;
+}
+
+static bool daemon_answers(void)
+{
+	struct pmkv_conn *conn;
+
+	assert_int_equal(waitpid(rig.daemon, NULL, WNOHANG), 0);
+	if (pmkv_connect(rig.uri, NULL, &conn))
+		return false;
+	pmkv_disconnect(conn);
+	return true;
+}
+
+void daemon_start(void)
+{
+	rig.daemon = fork_tethered();
+	if (rig.daemon == 0) {
+		setenv("LD_PRELOAD", target.shim, 1);
+		setenv("ASAN_OPTIONS", "verify_asan_link_order=0", 1);
+		execl(target.pmkvd, "pmkvd", "--data", rig.data, "--listen", rig.uri, NULL);
+		perror(target.pmkvd);
+		_exit(1);
+	}
+	assert_soon(daemon_answers());
+}
+
+static int daemon_end(int signo)
+{
+	pid_t pid = rig.daemon;
+	int status;
+
+	if (!pid)
+		return 0;
+	rig.daemon = 0;
+	kill(pid, signo);
+	kill(pid, SIGCONT);
+	assert_int_equal(waitpid(pid, &status, 0), pid);
+	return status;
+}
+
+void daemon_kill(void)
+{
+	assert_int_equal(daemon_end(SIGKILL), SIGKILL);
+}
+
+void daemon_freeze(void)
+{
+	int status;
+
+	assert_return_code(kill(rig.daemon, SIGSTOP), errno);
+	assert_int_equal(waitpid(rig.daemon, &status, WUNTRACED), rig.daemon);
+	assert_true(WIFSTOPPED(status));
+}
+
+struct client client_open(uint32_t timeout_ms)
+{
+	struct pmkv_connect_opts opts = { .size = sizeof(opts), .timeout_ms = timeout_ms };
+	struct client client;
+
+	assert_ok(pmkv_connect(rig.uri, &opts, &client.conn));
+	assert_ok(pmkv_pool_open(client.conn, POOL_NAME, 0, &client.pool));
+	return client;
+}
+
+void client_close(struct client client)
+{
+	pmkv_pool_close(client.pool);
+	pmkv_disconnect(client.conn);
+}
+
+void rig_start(void)
+{
+	if (!target.embedded)
+		daemon_start();
+	assert_ok(pmkv_connect(rig.uri, NULL, &rig.conn));
+}
+
+/* Returns the daemon's wait status. It disconnects first, to abandon what a failure left. */
+static int let_go(void)
+{
+	pmkv_disconnect(rig.conn);
+	pmkv_pool_close(rig.pool);
+	rig.conn = NULL;
+	rig.pool = NULL;
+	return daemon_end(SIGTERM);
+}
+
+void rig_stop(void)
+{
+	assert_int_equal(let_go(), 0);
+}
+
+void rig_restart(void)
+{
+	rig_stop();
+	rig_start();
+	assert_ok(pmkv_pool_open(rig.conn, POOL_NAME, 0, &rig.pool));
+}
+
+void rig_new_pool(uint64_t size)
+{
+	struct pmkv_pool *old = rig.pool;
+
+	rig.pool = NULL;
+	assert_ok(pmkv_pool_close(old));
+	assert_ok(pmkv_pool_delete(rig.conn, POOL_NAME));
+	assert_ok(pmkv_pool_create(rig.conn, POOL_NAME, size, PMKV_EXCL, NULL, &rig.pool));
+}
+
+int rig_setup(void **state)
+{
+	char marker[PATH_BYTES];
+
+	alarm(TEST_LIMIT_S);
+	srand48(1);
+	snprintf(rig.root, sizeof(rig.root), "%s/pmkv-suite-XXXXXX",
+		 target.on_disk ? "/var/tmp" : "/dev/shm");
+	assert_non_null(mkdtemp(rig.root));
+	snprintf(rig.data, sizeof(rig.data), "%s/data", rig.root);
+	snprintf(marker, sizeof(marker), "%s/full", rig.root);
+	setenv(SHIM_FULL_ENV, marker, 1);
+	choose_uri();
+	rig_start();
+	assert_ok(pmkv_pool_create(rig.conn, POOL_NAME, POOL_BYTES, PMKV_EXCL, NULL, &rig.pool));
+	return 0;
+}
+
+static int heal_entry(const char *path, const struct stat *st, int type, struct FTW *walk)
+{
+	return S_ISREG(st->st_mode) && chmod(path, SHIM_HEALTHY) && errno != ENOENT;
+}
+
+static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk)
+{
+	return remove(path);
+}
+
+int rig_teardown(void **state)
+{
+	int status;
+
+	/* A test that failed may have left the disk stalled. */
+	nftw(rig.root, heal_entry, FILES_MAX, FTW_PHYS);
+	status = let_go();
+	if (port_holder >= 0)
+		close(port_holder);
+	port_holder = -1;
+	assert_return_code(nftw(rig.root, remove_entry, FILES_MAX, FTW_DEPTH | FTW_PHYS), errno);
+	assert_int_equal(status, 0);
+	return 0;
+}
