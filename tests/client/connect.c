@@ -157,8 +157,8 @@ static void a_lingering_child_keeps_nothing_busy(void **state)
 {
 	pid_t child = fork_tethered();
 
-	while (child == 0)
-		pause();
+	if (child == 0)
+		_exit(pause());
 	pmkv_disconnect(rig.conn);
 	rig.conn = NULL;
 	assert_ok(pmkv_connect(rig.uri, NULL, &rig.conn));

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* Runs the topics against one target. PMKV_TEST_SEED gives the random tests other choices. */
 #include "suite.h"
 
 struct target target;
@@ -17,6 +18,7 @@ static const struct topic {
 
 int main(int argc, char **argv)
 {
+	const char *seed = getenv("PMKV_TEST_SEED");
 	int failures = 0;
 
 	if (argc < 5 || argc > 6) {
@@ -28,6 +30,7 @@ int main(int argc, char **argv)
 		.pmkvd = argv[1],
 		.shim = argv[2],
 		.scheme = argv[3],
+		.seed = seed ? strtol(seed, NULL, 10) : 1,
 		.embedded = strcmp(argv[3], "file") == 0,
 		.on_disk = strcmp(argv[4], "disk") == 0,
 	};

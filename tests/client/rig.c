@@ -196,7 +196,7 @@ int rig_setup(void **state)
 	char marker[PATH_BYTES];
 
 	alarm(TEST_LIMIT_S);
-	srand48(1);
+	srand48(target.seed);
 	snprintf(rig.root, sizeof(rig.root), "%s/pmkv-suite-XXXXXX",
 		 target.on_disk ? "/var/tmp" : "/dev/shm");
 	assert_non_null(mkdtemp(rig.root));

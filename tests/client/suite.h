@@ -28,6 +28,7 @@ struct target {
 	const char *pmkvd;
 	const char *shim;
 	const char *scheme;
+	long seed;
 	bool embedded;
 	bool on_disk;
 };
