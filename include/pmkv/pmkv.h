@@ -354,7 +354,8 @@ typedef int pmkv_visit_fn(const struct pmkv_entry *entry, void *arg);
  * @query: NULL for every key
  *
  * @visit may use the connection. A key that exists throughout is visited
- * exactly once. The first search of a pool builds its ordered index.
+ * exactly once. The first search of a pool builds its ordered index. In a
+ * damaged pool it visits the keys that can be read, and then gives -EUCLEAN.
  *
  * Return: 0, -errno, or the first result of @visit that is not 0.
  */

@@ -57,6 +57,7 @@ static int page_visit(struct pager *pager, size_t len, bool more)
 /* Frees the pager. */
 static int pager_run(struct pager *pager)
 {
+	bool damaged = false;
 	bool more = true;
 	int rc = 0;
 
@@ -69,8 +70,13 @@ static int pager_run(struct pager *pager)
 			     ?: conn_ask(pager->conn, pager->pool, &pager->request, pager->after,
 					 &pager->data, &waiter);
 		more = waiter.reply.flags & WIRE_MORE;
+		damaged |= waiter.reply.flags & WIRE_DAMAGED;
 		rc = rc ?: page_visit(pager, waiter.reply.data_len, more);
 	}
+	if (damaged && !rc)
+		rc = failure(
+			&pager->conn->err, -EUCLEAN,
+			"the pool's index is damaged: every key that can be read was visited, but some cannot; restore those from a dump");
 	free(pager);
 	return rc;
 }

@@ -147,6 +147,7 @@ static int search_run(struct search *search)
 		.visit = visit,
 		.arg = search,
 	};
+	int rc;
 
 	if (is_range(search) && key_compare(wire_key(request), request->key_len, search->pattern,
 					    search->pattern_len) < 0) {
@@ -155,8 +156,11 @@ static int search_run(struct search *search)
 		scan.inclusive = true;
 	}
 	search->end_ns = monotonic_ns() + SLICE_NS;
-	return call_store_result(search->call, store_scan(search->call->pool->store, &scan))
-		       ?: search->rc;
+	rc = store_scan(search->call->pool->store, &scan);
+	if (rc != -EUCLEAN)
+		return call_store_result(search->call, rc) ?: search->rc;
+	search->call->reply->flags |= WIRE_DAMAGED;
+	return search->rc;
 }
 
 int serve_search(struct call *call)

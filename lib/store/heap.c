@@ -107,7 +107,7 @@ static uint32_t slab_create(struct heap *heap, uint8_t class)
 
 	if (space_free_chunks(&heap->space) < 2)
 		return 0;
-	chunk = space_find_chunk(&heap->space, false);
+	chunk = space_find_chunk(&heap->space, true);
 	space_take(&heap->space, chunk * 64, 64);
 	heap->slabs[chunk].class = class;
 	heap->slab_free_bytes += CHUNK_BYTES;
@@ -187,7 +187,7 @@ void heap_free(struct heap *heap, uint64_t offset, uint64_t bytes)
 
 uint32_t heap_alloc_chunk(struct heap *heap)
 {
-	uint64_t chunk = space_find_chunk(&heap->space, true);
+	uint64_t chunk = space_find_chunk(&heap->space, false);
 
 	if (chunk == SPACE_NONE)
 		return 0;

@@ -45,7 +45,7 @@ void heap_add(struct heap *heap, uint64_t chunk, uint64_t count);
 uint64_t heap_alloc(struct heap *heap, uint64_t bytes);
 void heap_free(struct heap *heap, uint64_t offset, uint64_t bytes);
 
-/* A whole chunk's number, from the far end, so that the index stays out of large values' way. */
+/* A whole chunk's number: the lowest, while all else comes from the top, where a pool grows. */
 uint32_t heap_alloc_chunk(struct heap *heap);
 
 void heap_hold(struct heap *heap, uint64_t chunk);

@@ -104,7 +104,8 @@ struct store {
 	struct ordered *ordered;
 	uint64_t ordered_cursor; /* the hash that its build has reached */
 	bool ordered_whole;
-	int ordered_failure; /* of its last build, until that is reported */
+	int ordered_damage;  /* -EUCLEAN if its build had to pass over some keys */
+	bool ordered_failed; /* its build ran out of memory, and that is not yet reported */
 
 	uint64_t splits;
 	uint64_t merges;
@@ -210,6 +211,8 @@ int index_make_room(struct store *store, uint64_t hash);
 int directory_grow(struct store *store, uint64_t chunks);
 bool directory_add(struct store *store, uint32_t chunk, uint32_t depth, uint32_t prefix);
 bool directory_next(const struct store *store, uint64_t *hash);
+int segment_sound_entries(struct store *store, uint32_t chunk, const struct bucket **entries,
+			  int *rc);
 int segment_entries(struct store *store, uint32_t chunk, const struct bucket **entries);
 int segment_split(struct store *store, uint64_t hash);
 bool segment_merge(struct store *store, uint64_t hash);

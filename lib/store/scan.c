@@ -18,8 +18,10 @@ static int ordered_add(struct store *store, const struct bucket *entry)
 	struct store_item item;
 
 	entry_item(store, entry, &item);
-	return entry_verify_key(store, &item)
-		       ?: store->ordered->ops->add(store->ordered, item.key, item.key_len);
+	if (!entry_verify_key(store, &item))
+		return store->ordered->ops->add(store->ordered, item.key, item.key_len);
+	store->ordered_damage = -EUCLEAN;
+	return 0;
 }
 
 /* @change is being published: the entries that it gives up are still there to read. */
@@ -45,14 +47,14 @@ void ordered_note(struct store *store, const struct change *change)
 void ordered_build_step(struct store *store)
 {
 	uint32_t chunk = chunk_of_hash(store, store->ordered_cursor);
-	int count = segment_entries(store, chunk, store->entries);
-	int rc = MIN(count, 0);
+	int count = segment_sound_entries(store, chunk, store->entries, &store->ordered_damage);
+	int rc = 0;
 
 	for (int i = 0; i < count && !rc; i++)
 		rc = ordered_add(store, store->entries[i]);
 	if (rc) {
 		ordered_drop(store);
-		store->ordered_failure = rc;
+		store->ordered_failed = true;
 	} else {
 		store->ordered_whole = !directory_next(store, &store->ordered_cursor);
 	}
@@ -60,20 +62,17 @@ void ordered_build_step(struct store *store)
 
 int store_set_ordered(struct store *store, bool ordered)
 {
-	int failed = store->ordered_failure;
+	bool failed = store->ordered_failed;
 
-	store->ordered_failure = 0;
+	store->ordered_failed = false;
 	if (!ordered) {
 		ordered_drop(store);
 		return 0;
 	}
-	if (failed == -EUCLEAN)
-		return failure(
-			&store->err, failed,
-			"the pool is damaged, so not all its keys can be listed; check the pool");
 	if (!store->ordered && !failed) {
 		store->ordered = rbtree_create(store->chunks * CHUNK_BYTES);
 		store->ordered_cursor = 0;
+		store->ordered_damage = 0;
 	}
 	if (!store->ordered)
 		return failure(&store->err, -ENOMEM,
@@ -100,10 +99,10 @@ static bool walk_key(const void *data, uint32_t len, void *arg)
 
 	if (skips(walk->scan, data, len))
 		return true;
-	walk->rc = store_lookup(walk->store, &key, &item);
-	if (walk->rc == -ENOENT)
-		walk->rc = store_damage(walk->store, "a key has vanished", walk->store->base);
-	return !walk->rc && walk->scan->visit(&item, walk->scan->arg);
+	if (!store_lookup(walk->store, &key, &item))
+		return walk->scan->visit(&item, walk->scan->arg);
+	walk->rc = -EUCLEAN;
+	return true;
 }
 
 static int scan_by_key(struct store *store, const struct store_scan *scan)
@@ -113,7 +112,7 @@ static int scan_by_key(struct store *store, const struct store_scan *scan)
 	if (!walk.rc)
 		store->ordered->ops->walk(store->ordered, scan->from ?: "",
 					  scan->from ? scan->from_len : 0, walk_key, &walk);
-	return walk.rc;
+	return walk.rc ?: store->ordered_damage;
 }
 
 static int entry_compare(const void *left, const void *right, void *store)
@@ -134,14 +133,14 @@ static int scan_by_hash(struct store *store, const struct store_scan *scan)
 {
 	uint64_t from = scan->from ? store_key(store, scan->from, scan->from_len).hash : 0;
 	uint64_t hash = from;
+	int rc = 0;
 
 	if (store->phase == REBUILD_SCAN)
 		return -EAGAIN;
 	do {
-		int count = segment_entries(store, chunk_of_hash(store, hash), store->entries);
+		int count = segment_sound_entries(store, chunk_of_hash(store, hash), store->entries,
+						  &rc);
 
-		if (count < 0)
-			return count;
 		qsort_r(store->entries, (size_t)count, sizeof(void *), entry_compare, store);
 
 		for (int i = 0; i < count; i++) {
@@ -153,12 +152,12 @@ static int scan_by_hash(struct store *store, const struct store_scan *scan)
 			    (entry->hash == from && skips(scan, item.key, item.key_len)))
 				continue;
 			if (entry_verify_key(store, &item))
-				return -EUCLEAN;
-			if (!scan->visit(&item, scan->arg))
-				return 0;
+				rc = -EUCLEAN;
+			else if (!scan->visit(&item, scan->arg))
+				return rc;
 		}
 	} while (directory_next(store, &hash));
-	return 0;
+	return rc;
 }
 
 int store_scan(struct store *store, const struct store_scan *scan)

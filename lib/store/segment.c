@@ -55,32 +55,47 @@ bool directory_next(const struct store *store, uint64_t *hash)
 	return *hash;
 }
 
-/* Verifies a segment's stored entries and lists them. Returns their count, or -EUCLEAN. */
-int segment_entries(struct store *store, uint32_t chunk, const struct bucket **entries)
+/* Lists the stored entries that are sound, and returns their count. On damage, it sets *@rc. */
+int segment_sound_entries(struct store *store, uint32_t chunk, const struct bucket **entries,
+			  int *rc)
 {
 	const struct segment *segment = &store->segments[chunk];
 	const struct bucket *buckets = buckets_of(store, chunk);
 	int count = 0;
 
-	if (!chunk)
-		return store_damage(store, "part of its index is lost", store->table);
+	if (!chunk) {
+		*rc = store_damage(store, "part of its index is lost", store->table);
+		return 0;
+	}
 	for (uint32_t home = 0; home < SEGMENT_BUCKETS; home++) {
 		uint64_t hops;
 
-		if (!word_load(store, &buckets[home].hop, &hops))
-			return store_damage(store, "a hop word fails its check", &buckets[home]);
+		if (!word_load(store, &buckets[home].hop, &hops)) {
+			*rc = store_damage(store, "a hop word fails its check", &buckets[home]);
+			continue;
+		}
 		/* An entry names its one home, so no bucket can be listed twice. */
 		for_each_bit(bit, hops) {
 			const struct bucket *entry = &buckets[hop_target(home, bit)];
 
-			if (!entry_sound(store, entry) || hash_home(entry->hash) != home ||
-			    hash_prefix(entry->hash, segment->depth) != segment->prefix ||
-			    count == SEGMENT_BUCKETS)
-				return store_damage(store, "an entry fails its checksum", entry);
-			entries[count++] = entry;
+			if (entry_sound(store, entry) && hash_home(entry->hash) == home &&
+			    hash_prefix(entry->hash, segment->depth) == segment->prefix &&
+			    count < (int)SEGMENT_BUCKETS)
+				entries[count++] = entry;
+			else
+				*rc = store_damage(store, "an entry fails its checksum", entry);
 		}
 	}
 	return count;
+}
+
+/* As above, but any damage gives -EUCLEAN. */
+int segment_entries(struct store *store, uint32_t chunk, const struct bucket **entries)
+{
+	int rc = 0;
+	int count = segment_sound_entries(store, chunk, entries, &rc);
+
+	return rc ?: count;
 }
 
 static void draft_place(struct store *store, struct segment *segment, const struct bucket *entry,

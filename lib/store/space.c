@@ -111,19 +111,19 @@ uint64_t space_find(const struct space *space, uint64_t count)
 
 		units /= 2;
 		node *= 2;
-		if (left->longest >= count)
-			continue;
-		start += units;
-		if (left->tail + right->head >= count)
-			return start - left->tail;
-		node++;
+		if (right->longest >= count) {
+			start += units;
+			node++;
+		} else if (left->tail + right->head >= count) {
+			return start + units + right->head - count;
+		}
 	}
 
 	/* Leave a one only where enough ones follow. */
 	word = space->words[node - space->leaves];
 	for (uint64_t i = 1; i < count; i++)
 		word &= word >> 1;
-	return start + lowest_bit(word);
+	return start + 63 - (uint64_t)__builtin_clzll(word);
 }
 
 uint64_t space_find_chunk(const struct space *space, bool highest)

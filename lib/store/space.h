@@ -36,7 +36,7 @@ void space_refresh(struct space *space, uint64_t first_chunk, uint64_t last_chun
 
 void space_take(struct space *space, uint64_t unit, uint64_t count);
 
-/* The lowest run of @count free units, or SPACE_NONE. */
+/* The start of the highest run of @count free units, or SPACE_NONE. */
 uint64_t space_find(const struct space *space, uint64_t count);
 
 /* The lowest or the highest free chunk, or SPACE_NONE. */

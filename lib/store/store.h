@@ -151,7 +151,10 @@ struct store_scan {
 	void *arg;
 };
 
-/* Visits entries until the visitor stops it, or to the end. */
+/*
+ * Visits entries until the visitor stops it, or to the end. It goes on past
+ * damage, and then returns -EUCLEAN.
+ */
 int store_scan(struct store *store, const struct store_scan *scan);
 
 /* Starts building the ordered index (-EAGAIN until it is whole), or frees it. */

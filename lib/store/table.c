@@ -50,7 +50,7 @@ int store_format(struct media *media, void *arg, struct error *err)
 		seal_at(media, &table[chunk], CHUNK_UNUSED);
 
 	for (uint32_t prefix = 0; prefix < BIT(depth); prefix++) {
-		uint64_t chunk = table_start(chunks) - 1 - prefix;
+		uint64_t chunk = 1 + prefix;
 		struct bucket *buckets = (void *)(media->base + chunk * CHUNK_BYTES);
 
 		for (uint32_t i = 0; i < SEGMENT_BUCKETS; i++)

@@ -55,6 +55,9 @@ enum wire_opcode {
 /* Reply flag: another request of the atomic batch failed. */
 #define WIRE_ABORTED (1U << 1)
 
+/* Reply flag: damage may have hidden some keys from this page. */
+#define WIRE_DAMAGED (1U << 2)
+
 /* Followed by the key (or the pool's name), then the data, unaligned. */
 struct wire_request {
 	uint16_t opcode;

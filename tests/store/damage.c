@@ -39,12 +39,36 @@ static void a_sealed_word_shows_any_damaged_byte(void **state)
 	}
 }
 
+static bool count_visit(const struct store_item *item, void *count)
+{
+	++*(uint32_t *)count;
+	return true;
+}
+
+/* A scan reaches every key that can be read, and says so if that is not all of them. */
+static void scans_reach(struct rig *rig, uint32_t readable)
+{
+	for (int ordered = 0; ordered < 2; ordered++) {
+		uint32_t count = 0;
+		struct store_scan scan = { .ordered = ordered,
+					   .visit = count_visit,
+					   .arg = &count };
+		int rc;
+
+		while ((rc = store_scan(rig->store, &scan)) == -EAGAIN)
+			store_work(rig->store);
+		assert_in_range(count, readable, KEYS);
+		assert_true(rc == -EUCLEAN || (!rc && count == KEYS));
+	}
+}
+
 /* Returns whether the damage showed. New writes must not spread it. */
 static bool survey(struct rig *rig)
 {
 	static int results[KEYS];
 	struct error err;
-	bool shown = false;
+	uint32_t readable = 0;
+	bool shown;
 	int rc = store_open(&rig->media, &rig->store, &err);
 
 	if (rc) {
@@ -54,9 +78,10 @@ static bool survey(struct rig *rig)
 	for (uint32_t id = 0; id < KEYS; id++) {
 		results[id] = rig_get(rig, id, id, len_of(id));
 		assert_true(!results[id] || results[id] == -EUCLEAN);
-		shown |= results[id] != 0;
+		readable += !results[id];
 	}
-	shown |= rig_usage(rig).damaged;
+	scans_reach(rig, readable);
+	shown = readable < KEYS || rig_usage(rig).damaged;
 	for (uint32_t id = KEYS; id < KEYS + 100; id++) {
 		rc = rig_put(rig, id, id, 200);
 		assert_true(!rc || (rc == -EUCLEAN && shown));

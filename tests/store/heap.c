@@ -16,15 +16,15 @@ static uint64_t scan_for_run(const struct space *space, uint64_t count)
 {
 	uint64_t run = 0;
 
-	for (uint64_t unit = 0; unit < space->leaves * 64; unit++) {
+	for (uint64_t unit = space->leaves * 64; unit--;) {
 		run = bit_test(space->words, unit) ? run + 1 : 0;
 		if (run == count)
-			return unit + 1 - count;
+			return unit;
 	}
 	return SPACE_NONE;
 }
 
-static void search_finds_the_lowest_run(void **state)
+static void search_finds_the_highest_run(void **state)
 {
 	struct space space = { 0 };
 	uint64_t seed = 1;
@@ -116,14 +116,14 @@ static void churn_and_rebuild_never_overlap_or_leak(void **state)
 	}
 	assert_int_equal(heap_free_bytes(&heap), (CHUNKS - 1) * CHUNK_BYTES);
 	assert_int_equal(heap_alloc(&heap, (CHUNKS - 1) * CHUNK_BYTES), 0);
-	assert_int_equal(heap_alloc(&heap, (CHUNKS - 2) * CHUNK_BYTES), CHUNK_BYTES);
+	assert_int_equal(heap_alloc(&heap, (CHUNKS - 2) * CHUNK_BYTES), 2 * CHUNK_BYTES);
 	heap_destroy(&heap);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(search_finds_the_lowest_run),
+		cmocka_unit_test(search_finds_the_highest_run),
 		cmocka_unit_test(a_slot_is_the_smallest_that_fits),
 		cmocka_unit_test(churn_and_rebuild_never_overlap_or_leak),
 	};

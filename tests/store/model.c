@@ -187,6 +187,20 @@ static void the_index_grows_and_gives_its_space_back(void **state)
 	rig_destroy(&rig);
 }
 
+static void a_grown_pool_is_in_one_piece(void **state)
+{
+	struct store_extent extent;
+	struct rig rig;
+
+	rig_create(&rig, 4 * MIB, 0);
+	rig.media.size = 8 * MIB;
+	assert_int_equal(store_grow(rig.store, 8 * MIB), 0);
+	assert_int_equal(store_reserve(rig.store, 7 * MIB, &extent), 0);
+	store_cancel(rig.store, &extent);
+	assert_int_equal(rig_audit(&rig).keys, 0);
+	rig_destroy(&rig);
+}
+
 static void an_index_sized_in_advance_never_splits(void **state)
 {
 	struct rig rig;
@@ -254,6 +268,7 @@ int main(void)
 		cmocka_unit_test(agrees_with_a_model),
 		cmocka_unit_test(a_batch_shares_two_fences),
 		cmocka_unit_test(the_index_grows_and_gives_its_space_back),
+		cmocka_unit_test(a_grown_pool_is_in_one_piece),
 		cmocka_unit_test(an_index_sized_in_advance_never_splits),
 		cmocka_unit_test(it_serves_before_the_rebuild),
 		cmocka_unit_test(pins_keep_a_value_until_the_last_goes),
