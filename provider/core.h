@@ -104,7 +104,8 @@ struct pv_cq {
 	uint64_t next_tick_ns;
 	uint64_t accept_retry_ns; /* when to try the listeners again, or 0 */
 
-	bool moved; /* since the last pv_cq_wait() */
+	uint64_t moves;
+	uint64_t moves_seen; /* by the last pv_cq_wait() */
 	uint64_t moved_ns;
 	uint32_t crowded;     /* above 0 if a recent yield ran another thread */
 	uint32_t lost_slices; /* yields in a row that ran a thread for its whole slice */
@@ -139,7 +140,7 @@ static inline void ep_complete(struct pv_ep *ep, struct pv_wr *wr)
 static inline void ep_moved(struct pv_ep *ep)
 {
 	ep->moved_tick = ep->cq->tick;
-	ep->cq->moved = true;
+	ep->cq->moves++;
 }
 
 static inline bool ep_is_open(const struct pv_ep *ep)

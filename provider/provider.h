@@ -93,6 +93,9 @@ size_t pv_cq_poll(struct pv_cq *cq, struct pv_wc *wc, size_t max);
  */
 void pv_cq_wait(struct pv_cq *cq, uint64_t idle_since_ns, uint64_t deadline_ns);
 
+/* A count that rises whenever data moves, even if nothing completes. */
+uint64_t pv_cq_moves(const struct pv_cq *cq);
+
 /* Ends the current or the next sleep, and makes the descriptor readable. Any thread. */
 void pv_cq_wake(struct pv_cq *cq);
 

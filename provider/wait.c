@@ -96,8 +96,8 @@ void pv_cq_wait(struct pv_cq *cq, uint64_t idle_since_ns, uint64_t deadline_ns)
 	if (take_wake(cq))
 		return;
 	now_ns = monotonic_ns();
-	if (cq->moved) {
-		cq->moved = false;
+	if (cq->moves != cq->moves_seen) {
+		cq->moves_seen = cq->moves;
 		cq->moved_ns = now_ns;
 	}
 	idle_ns = now_ns - MIN(MAX(idle_since_ns, cq->moved_ns), now_ns);
@@ -109,6 +109,11 @@ void pv_cq_wait(struct pv_cq *cq, uint64_t idle_since_ns, uint64_t deadline_ns)
 		yield(cq, now_ns);
 	else
 		spin(cq);
+}
+
+uint64_t pv_cq_moves(const struct pv_cq *cq)
+{
+	return cq->moves;
 }
 
 void pv_cq_wake(struct pv_cq *cq)

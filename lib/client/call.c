@@ -79,8 +79,10 @@ void call_end(struct pmkv_conn *conn, struct call *call, int rc)
 {
 	struct pmkv_op *op = call->op;
 
-	if (op)
+	if (op) {
 		op->result = rc;
+		conn->gets -= op->opcode == PMKV_OP_GET;
+	}
 	if (call->buf && op && !rc)
 		op->buf = call->buf;
 	else if (call->buf)
@@ -117,5 +119,5 @@ void call_release(struct pmkv_conn *conn, struct call *call, int rc)
 	call->rc = rc;
 	call->granted = false;
 	call->state = CALL_READY;
-	STAILQ_INSERT_TAIL(&conn->unsent, call, link);
+	STAILQ_INSERT_TAIL(&conn->releases, call, link);
 }

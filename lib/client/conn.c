@@ -73,6 +73,7 @@ void conn_lose(struct pmkv_conn *conn, int rc)
 	conn->sends_completed = conn->sends_posted;
 
 	STAILQ_INIT(&conn->unsent);
+	STAILQ_INIT(&conn->releases);
 	for (uint32_t i = 0; i < conn->calls_touched; i++) {
 		struct call *call = &conn->calls[i];
 
@@ -83,6 +84,7 @@ void conn_lose(struct pmkv_conn *conn, int rc)
 			call->waiter->rc = rc;
 		call_end(conn, call, rc);
 	}
+	conn->gets = 0; /* some were never sent */
 }
 
 static int conn_dial(struct pmkv_conn *conn)
@@ -167,6 +169,7 @@ int pmkv_connect(const char *uri, const struct pmkv_connect_opts *opts, struct p
 		return failure(&connect_error, -ENOMEM, "out of memory");
 	conn->forks = forks;
 	STAILQ_INIT(&conn->unsent);
+	STAILQ_INIT(&conn->releases);
 	STAILQ_INIT(&conn->spare);
 
 	rc = conn_setup(conn, uri, opts);

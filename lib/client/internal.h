@@ -64,6 +64,8 @@ struct call {
 	struct pv_wr wr;
 };
 
+STAILQ_HEAD(call_queue, call);
+
 struct pmkv_conn {
 	struct pv_cq *cq;
 	struct pv_ep *ep;    /* NULL while the connection is lost */
@@ -76,11 +78,13 @@ struct pmkv_conn {
 	bool evented;		  /* the caller has the descriptor */
 	LIST_HEAD(, pmkv_pool) pools;
 
-	STAILQ_HEAD(, call) unsent;
-	STAILQ_HEAD(, call) spare;
+	struct call_queue unsent;
+	struct call_queue releases; /* these overtake: a reservation may be waiting for them */
+	struct call_queue spare;
 	uint32_t call_count;	/* in use */
 	uint32_t calls_touched; /* none from here on has ever been */
 	uint32_t submitted;	/* and not yet polled */
+	uint32_t gets;		/* sent and not ended: each may pin a value */
 	uint32_t first_done;
 	uint32_t done_count;
 	uint32_t sends_posted;

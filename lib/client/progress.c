@@ -87,10 +87,15 @@ static uint64_t silence_limit(struct pmkv_conn *conn)
  */
 void conn_wait(struct pmkv_conn *conn, uint64_t deadline_ns)
 {
+	uint64_t moves = pv_cq_moves(conn->cq);
+	bool busy = conn_progress(conn);
 	uint64_t limit_ns;
 
+	/* Part of a transfer: the daemon may have been waiting for a caller that was away. */
+	if (pv_cq_moves(conn->cq) != moves)
+		conn->silent_since_ns = 0;
 	/* An embedded shard works only inside conn_progress(), so there is no one to wait for. */
-	if (conn_progress(conn) || conn->shard)
+	if (busy || conn->shard)
 		return;
 	limit_ns = silence_limit(conn);
 	if (limit_ns && deadline_ns != NO_WAIT)

@@ -35,29 +35,24 @@ static void pack_reserve(struct pmkv_conn *conn, struct pv_wr *message, struct c
 		.arg = call->op->value_len,
 	};
 
-	if (message->len + sizeof(reserve) <= WIRE_MESSAGE_MAX) {
+	/* An earlier get may pin the very space that this put should find free. */
+	if (!conn->gets && message->len + sizeof(reserve) <= WIRE_MESSAGE_MAX) {
 		pack(conn, message, call, &reserve);
 		call->state = CALL_RESERVING;
 	}
 }
 
-static struct call *dequeue(struct pmkv_conn *conn)
-{
-	struct call *call = STAILQ_FIRST(&conn->unsent);
-
-	STAILQ_REMOVE_HEAD(&conn->unsent, link);
-	return call;
-}
-
 /* Sends the first call, or atomic batch, if it can. Returns whether it left the queue. */
-static bool pack_group(struct pmkv_conn *conn, struct pv_wr *message)
+static bool pack_group(struct pmkv_conn *conn, struct call_queue *queue, struct pv_wr *message)
 {
-	struct call *call = STAILQ_FIRST(&conn->unsent);
+	struct call *call = STAILQ_FIRST(queue);
 	bool refused = false;
 	bool ready = true;
 	size_t count = 0;
 	size_t bytes = 0;
 
+	if (!call)
+		return false;
 	for (bool more = true; more; call = STAILQ_NEXT(call, link)) {
 		if (unlikely(call->state == CALL_UNRESERVED))
 			pack_reserve(conn, message, call);
@@ -71,26 +66,29 @@ static bool pack_group(struct pmkv_conn *conn, struct pv_wr *message)
 		return false;
 
 	while (count--) {
-		call = dequeue(conn);
+		call = STAILQ_FIRST(queue);
+		STAILQ_REMOVE_HEAD(queue, link);
 		if (unlikely(refused)) {
 			call_release(conn, call, call->rc ?: -ECANCELED);
 			continue;
 		}
 		pack(conn, message, call, &call->request);
 		call->state = CALL_SENT;
+		conn->gets += call->request.opcode == PMKV_OP_GET;
 	}
 	return true;
 }
 
 void conn_send(struct pmkv_conn *conn)
 {
-	while (!STAILQ_EMPTY(&conn->unsent) &&
+	while (!(STAILQ_EMPTY(&conn->unsent) && STAILQ_EMPTY(&conn->releases)) &&
 	       conn->sends_posted - conn->sends_completed < SEND_BUFFERS) {
 		uint32_t index = conn->sends_posted % SEND_BUFFERS;
 		struct pv_wr *message = &conn->sends[index];
 
 		*message = (struct pv_wr){ .opcode = PV_SEND, .addr = conn->send_bytes[index] };
-		while (!STAILQ_EMPTY(&conn->unsent) && pack_group(conn, message))
+		while (pack_group(conn, &conn->releases, message) ||
+		       pack_group(conn, &conn->unsent, message))
 			;
 		if (!message->len)
 			return;

@@ -80,7 +80,7 @@ int mapping_grow(struct mapping *map, struct image *image, uint64_t size, struct
 		return failure(
 			err, -E2BIG,
 			"pool \"%s\" cannot pass %" PRIu64
-			" MiB while it stays open: grow it to that, open the store again, and repeat",
+			" MiB while it stays loaded: grow it to that, restart the daemon (or reopen an embedded store), and repeat",
 			image->name, map->reserved / MIB);
 	rc = image_grow(image, size, err);
 	if (rc)

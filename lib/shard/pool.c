@@ -83,10 +83,8 @@ int pool_reached(struct shard *shard, struct pool *pool, uint64_t ticket)
 
 	if (unlikely(rc && rc != -EAGAIN) && !pool->failed) {
 		pool->failed = true;
-		error_set(
-			&pool->failure,
-			"pool \"%s\" has failed: %s; once the disk is well, close every handle and open it again",
-			pool->name, shard->err.text);
+		error_set(&pool->failure, "%s (every handle on it must be closed first)",
+			  shard->err.text);
 		shard_log(shard, LOG_ERR, "%s", pool->failure.text);
 	}
 	return rc;

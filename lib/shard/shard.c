@@ -106,7 +106,8 @@ static void take_events(struct shard *shard)
 		} else {
 			if (event->status != -ECONNRESET)
 				shard_log(shard, LOG_WARNING, "dropped a client: %s",
-					  strerror(-event->status));
+					  event->status == -EACCES ? "it reached outside its grants"
+								   : "it sent a malformed frame");
 			session_close(shard, event->context);
 		}
 	}
