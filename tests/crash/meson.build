@@ -1,0 +1,31 @@
+# A library, so that the mutate script can link it with a changed source.
+simulator = static_library(
+  'simulator',
+  'crash.c',
+  'loss.c',
+  'machine.c',
+  'machine_file.c',
+  'machine_pmem.c',
+  'main.c',
+  'model.c',
+  'sim_disk.c',
+  'sim_file.c',
+  'sim_pmem.c',
+  'tally.c',
+  'workload.c',
+  media_sources,
+  dependencies: [media_deps, bsd],
+)
+
+crash = executable(
+  'crash',
+  objects: simulator.extract_all_objects(recursive: false),
+  dependencies: [store, media_deps, bsd],
+  link_args: '-Wl,--wrap=clock_gettime',
+)
+
+if get_option('b_sanitize') == 'none' and get_option('optimization') not in ['0', 'g']
+  test('crash', crash, args: ['--images', '20000'], timeout: 600)
+else
+  test('crash', crash, args: ['--images', '2000'], timeout: 600)
+endif
