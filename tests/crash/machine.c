@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "sim_disk.h"
-#include "store/audit.h"
 
 static const char *const activity_names[] = {
 	[CREATING] = "creating the pool",     [RECOVERING] = "recovering",
@@ -84,12 +83,6 @@ void machine_count(const struct machine *machine, enum event event, uint64_t tim
 
 /* Faults of the disk */
 
-void machine_break_disk(struct machine *machine, unsigned within)
-{
-	if (machine->disk)
-		sim_disk_fail(machine->disk, rng_between(&machine->rng, 1, within));
-}
-
 static uint64_t count_faults(const struct machine *machine)
 {
 	struct sim_disk_counts counts;
@@ -116,17 +109,25 @@ static void excuse(const struct machine *machine, int rc)
 
 static void open_store(struct machine *machine)
 {
+	machine->counted = (struct store_audit){ 0 };
 	if (store_open(machine->media, &machine->store, &machine->err))
 		machine_fail(machine, "the store does not open: %s", machine->err.text);
 }
 
 static void verify_absence(struct machine *machine)
 {
+	const char *leftover = sim_disk_any_name(machine->disk);
+
 	if (machine->model.pool == POOL_PRESENT)
 		machine_fail(machine, "the pool is gone");
-	if (!disk_failed(machine) && sim_disk_holds(machine->disk, VALUE_MARK, VALUE_MARK_BYTES))
+	model_clear(&machine->model);
+	/* What a failed disk did not let go stays for the next opener. */
+	if (disk_failed(machine))
+		return;
+	if (sim_disk_holds(machine->disk, VALUE_MARK, VALUE_MARK_BYTES))
 		machine_fail(machine, "the pool is gone, and its values are still on the disk");
-	machine->model.pool = POOL_ABSENT;
+	if (leftover)
+		machine_fail(machine, "the pool is gone, and has left %s", leftover);
 }
 
 void machine_start(struct machine *machine)
@@ -192,14 +193,25 @@ void machine_audit(struct machine *machine)
 	audit(machine);
 }
 
-/* A store's counts end with it, so this comes just before a clean close. */
+/* A store's counts end with it, so this comes before anything that may close it. */
 static void count_index_events(struct machine *machine)
 {
 	struct store_audit found = audit(machine);
 
-	machine_count(machine, EVENT_DISPLACEMENT, found.displacements);
-	machine_count(machine, EVENT_SPLIT, found.splits);
-	machine_count(machine, EVENT_MERGE, found.merges);
+	machine_count(machine, EVENT_DISPLACEMENT,
+		      found.displacements - machine->counted.displacements);
+	machine_count(machine, EVENT_SPLIT, found.splits - machine->counted.splits);
+	machine_count(machine, EVENT_MERGE, found.merges - machine->counted.merges);
+	machine->counted = found;
+}
+
+void machine_break_disk(struct machine *machine, unsigned within)
+{
+	if (!machine->disk)
+		return;
+	if (machine->store)
+		count_index_events(machine);
+	sim_disk_fail(machine->disk, rng_between(&machine->rng, 1, within));
 }
 
 /* The steps of a pool's life */

@@ -12,6 +12,7 @@
 #include "media/catalog.h"
 #include "model.h"
 #include "rng.h"
+#include "store/audit.h"
 #include "tally.h"
 
 #define POOL_MAX_BYTES (3 * MIB)
@@ -64,6 +65,7 @@ struct machine {
 	uint64_t faults; /* failed writes and syncs, when it was last started */
 	struct media *media;
 	struct store *store;
+	struct store_audit counted; /* the store's events that are in the tally */
 	struct error err;
 	struct model model;
 };

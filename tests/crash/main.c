@@ -17,14 +17,18 @@
 /* A round takes seconds. One that takes this long will never end. */
 #define ROUND_LIMIT_S 300U
 
-/* Of every so many images, one is of a file: they cost several times as much. */
+/* A short run gets this many more on a medium, if chance has left one of its counts at zero. */
+#define EXTRA_ROUNDS 8U
+
+/* Of every so many images, one is of a file: they cost about twice as much. */
 #define FILE_SHARE 4U
 
 static const char usage[] =
 	"usage: crash [--images N] [--seed S] [--medium pmem|file]\n"
 	"\n"
 	"Runs whole rounds, with seeds S, S+1 and so on, until N crash images have been\n"
-	"checked. The defaults are 20000 images, seed 1 and both media.\n";
+	"checked and every kind of event has been met. The defaults are 20000 images,\n"
+	"seed 1 and both media.\n";
 
 struct options {
 	uint64_t images;
@@ -141,6 +145,7 @@ int main(int argc, char **argv)
 	const uint64_t *file_images = &tallies[MEDIUM_FILE].counts[EVENT_IMAGE];
 	uint64_t images = 0;
 	uint64_t rounds = 0;
+	bool complete = true;
 
 	/* Each image reuses the memory of the last, in place of faulting in its own. */
 	mallopt(M_MMAP_MAX, 0);
@@ -157,9 +162,18 @@ int main(int argc, char **argv)
 		if (isatty(STDERR_FILENO))
 			fprintf(stderr, "%" PRIu64 " of %" PRIu64 "\r", images, options.images);
 	}
-	if (!tally_report(tallies))
-		errx(3, "nothing failed, but a count is zero: ask for more --images");
-	printf("\n%" PRIu64 " images in %" PRIu64 " rounds: nothing lost, torn or leaked\n", images,
-	       rounds);
+	for (enum medium medium = 0; medium < MEDIUM_COUNT; medium++) {
+		if (options.medium != MEDIUM_COUNT && options.medium != medium)
+			continue;
+		for (unsigned i = 0; i < EXTRA_ROUNDS && !tally_complete(&tallies[medium], medium);
+		     i++)
+			run_round(medium, options.seed + rounds++, &tallies[medium]);
+		complete &= tally_complete(&tallies[medium], medium);
+	}
+	tally_report(tallies);
+	if (!complete)
+		errx(1, "a count is zero: the workload no longer reaches that event");
+	printf("\n%" PRIu64 " images in %" PRIu64 " rounds: nothing lost, torn or leaked\n",
+	       *pmem_images + *file_images, rounds);
 	return 0;
 }

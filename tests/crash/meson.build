@@ -25,7 +25,14 @@ crash = executable(
 )
 
 if get_option('b_sanitize') == 'none' and get_option('optimization') not in ['0', 'g']
-  test('crash', crash, args: ['--images', '20000'], timeout: 600)
+  test('crash', crash, args: ['--images', '30000'], timeout: 600)
+  test(
+    'crash-mutate',
+    find_program('mutate'),
+    args: meson.project_build_root(),
+    depends: [crash, simulator],
+    timeout: 900,
+  )
 else
   test('crash', crash, args: ['--images', '2000'], timeout: 600)
 endif

@@ -20,6 +20,14 @@ void model_free(struct model *model)
 	free(model->staged.at);
 }
 
+void model_clear(struct model *model)
+{
+	const struct model_key *keys = model->keys;
+
+	model_free(model);
+	*model = (struct model){ .keys = keys, .pool = POOL_ABSENT };
+}
+
 static void set_state(struct model *model, uint32_t key, struct key_state state)
 {
 	model->count += state.present - model->states[key].present;

@@ -56,6 +56,9 @@ struct model {
 void model_copy(struct model *to, const struct model *from);
 void model_free(struct model *model);
 
+/* Makes it the model of a pool that is absent. */
+void model_clear(struct model *model);
+
 /* Starts a group, and returns where its changes will begin in staged. */
 size_t model_begin(struct model *model);
 

@@ -125,6 +125,15 @@ struct sim_disk_counts sim_disk_counts(const struct sim_disk *disk)
 	return disk->counts;
 }
 
+const char *sim_disk_any_name(const struct sim_disk *disk)
+{
+	for (int i = 0; i < NAMES_MAX; i++) {
+		if (disk->cached.names[i].text[0])
+			return disk->cached.names[i].text;
+	}
+	return NULL;
+}
+
 bool sim_disk_holds(const struct sim_disk *disk, const void *bytes, size_t len)
 {
 	for (size_t i = 0; i < disk->files.count; i++) {

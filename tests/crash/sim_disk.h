@@ -40,6 +40,9 @@ void sim_disk_fail(struct sim_disk *disk, unsigned nth);
 
 struct sim_disk_counts sim_disk_counts(const struct sim_disk *disk);
 
+/* The name of some file in the directory, or NULL if it is empty. */
+const char *sim_disk_any_name(const struct sim_disk *disk);
+
 /* Whether a power cut might leave these bytes anywhere, removed files included. */
 bool sim_disk_holds(const struct sim_disk *disk, const void *bytes, size_t len);
 

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define TEAR_ODDS 4U /* one image in this many has torn sectors, and one sector in it */
+#define TEAR_ODDS 3U /* in one image of this many, sectors that arrive may be torn */
 
 /* Kept for reuse: faulting in fresh pages would cost more than all the rest. */
 static struct sim_bytes *spares;
@@ -125,17 +125,20 @@ static void land_all(const struct sim_file *file, struct sim_bytes *bytes)
 	}
 }
 
-/* A torn sector has only its first bytes, or only its last. */
+/* Each byte of a torn sector is the old one or the new. */
 static void land_sector(uint8_t *to, const uint8_t *from, bool torn, struct rng *rng)
 {
-	size_t start = 0;
-	size_t end = SECTOR_BYTES;
+	uint64_t mask;
 
-	if (torn && rng_one_in(rng, 2))
-		start = rng_below(rng, SECTOR_BYTES);
-	else if (torn)
-		end = rng_below(rng, SECTOR_BYTES);
-	memcpy(to + start, from + start, end - start);
+	if (!torn) {
+		memcpy(to, from, SECTOR_BYTES);
+		return;
+	}
+	mask = rng_next(rng);
+	for (size_t at = 0; at < SECTOR_BYTES; at++) {
+		if (mask >> at % 64 & 1)
+			to[at] = from[at];
+	}
 }
 
 /* Replays some of the changes: each sector ends as any one write left it, or torn. */
@@ -158,7 +161,7 @@ static const char *land_some(const struct sim_file *file, struct sim_bytes *byte
 		     at += SECTOR_BYTES) {
 			if (loss_arrives(&loss, (offset + at) / SECTOR_BYTES))
 				land_sector(bytes->data + offset + at, changes[i].page + at,
-					    tearing && rng_one_in(rng, TEAR_ODDS), rng);
+					    tearing && !rng_one_in(rng, 4), rng);
 		}
 	}
 	return loss_name(&loss);

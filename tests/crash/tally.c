@@ -29,10 +29,22 @@ static const char *const event_names[EVENT_COUNT] = {
 	[EVENT_FAILED_SYNC] = "failed syncs",
 };
 
-bool tally_report(const struct tally tallies[MEDIUM_COUNT])
+static int event_count(enum medium medium)
 {
-	bool covered = true;
+	return medium == MEDIUM_FILE ? EVENT_COUNT : EVENT_CHECKPOINT;
+}
 
+bool tally_complete(const struct tally *tally, enum medium medium)
+{
+	for (int event = 0; event < event_count(medium); event++) {
+		if (!tally->counts[event])
+			return false;
+	}
+	return true;
+}
+
+void tally_report(const struct tally tallies[MEDIUM_COUNT])
+{
 	printf("%-32s", "");
 	for (int medium = 0; medium < MEDIUM_COUNT; medium++) {
 		if (tallies[medium].counts[EVENT_IMAGE])
@@ -45,14 +57,11 @@ bool tally_report(const struct tally tallies[MEDIUM_COUNT])
 
 			if (!counts[EVENT_IMAGE])
 				continue;
-			if (medium != MEDIUM_FILE && event >= EVENT_CHECKPOINT) {
+			if (event < event_count(medium))
+				printf("%10" PRIu64, counts[event]);
+			else
 				printf("%10s", "-");
-				continue;
-			}
-			printf("%10" PRIu64, counts[event]);
-			covered &= counts[event] != 0;
 		}
 	}
 	putchar('\n');
-	return covered;
 }

@@ -42,7 +42,10 @@ struct tally {
 
 extern const char *const medium_names[MEDIUM_COUNT];
 
-/* Prints a column for each medium that has images. Returns whether no count is zero. */
-bool tally_report(const struct tally tallies[MEDIUM_COUNT]);
+/* Whether every event that can happen on @medium has. */
+bool tally_complete(const struct tally *tally, enum medium medium);
+
+/* Prints a column for each medium that has images. */
+void tally_report(const struct tally tallies[MEDIUM_COUNT]);
 
 #endif
