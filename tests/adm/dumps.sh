@@ -50,6 +50,23 @@ case_load_merges() {
 	holds '.size == 25165824 and .count == 3'
 }
 
+case_only_a_new_pool_is_grown() {
+	local value records=()
+
+	value=$(printf %100000s end)
+	for key in {1..12}; do
+		records+=(2 "$key" "$value")
+	done
+	"$FORGE" 1 0 1 p =1048576,12 "${records[@]}" 3 '' =12 >dump
+	expect 0 adm load grown --json <dump
+	holds '.keys == 12'
+	expect 0 adm check grown --json
+	holds '.bytes == 1200000'
+
+	adm pool create "$pool" --size 1M
+	refused 1 'pool grow' load "$pool" <dump
+}
+
 # A byte in each field of the preamble and the pool record, of the second pair and of the end.
 fields=(9 13 17 24 28 39 40 48 50 65 109 113 124 125 133 134 144 145 170 184)
 

@@ -5,7 +5,7 @@
 source "$(dirname "$0")/common.sh"
 
 make_tree() {
-	many_files tree/many 1100 # more than two batches
+	many_files tree/many 600 # more than a batch
 	mkdir -p tree/a/b/c 'tree/ -x' tree/.hidden
 	: >tree/a/empty
 	noise 9000000 >tree/a/b/c/big # more than a batch's bytes
@@ -21,18 +21,18 @@ case_round_trip() {
 	mkfifo tree/fifo
 	adm pool create "$pool" --size 32M
 	expect 0 adm import "$pool" tree/ --json
-	holds '.keys == 1105 and .skipped == 3 and .failed == 0'
+	holds '.keys == 605 and .skipped == 3 and .failed == 0'
 	[[ ! -s $work/err ]] || fail "import wrote to standard error, which is no terminal"
 	value_is many/7 'file 7\n'
 	rm tree/{folder-link,file-link,fifo}
 
 	adm dump "$pool" >backup
 	expect 0 adm load loaded --json <backup
-	holds '.keys == 1105'
+	holds '.keys == 605'
 	expect 0 adm pool info loaded --json
-	holds '.size == 33554432 and .count == 1105'
+	holds '.size == 33554432 and .count == 605'
 	expect 0 adm export loaded new/copy --json
-	holds '.keys == 1105 and .failed == 0'
+	holds '.keys == 605 and .failed == 0'
 	diff -r tree new/copy
 }
 

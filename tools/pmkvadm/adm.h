@@ -14,6 +14,7 @@
 
 #define ARRAY_SIZE(array)  (sizeof(array) / sizeof((array)[0]))
 #define PRINTF(fmt, first) __attribute__((format(printf, fmt, first)))
+#define MIB		   (UINT64_C(1) << 20)
 #define NS_PER_S	   UINT64_C(1000000000)
 #define NS_PER_MS	   UINT64_C(1000000)
 
@@ -182,6 +183,7 @@ struct batch {
 	struct pmkv_op ops[BATCH_OPS];
 	size_t count;
 	size_t bytes;
+	bool may_grow; /* enlarge the pool if it fills */
 	struct tally done;
 };
 

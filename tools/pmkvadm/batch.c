@@ -51,20 +51,38 @@ static void count(struct tally *tally, const struct pmkv_op *op)
 	progress_show(tally->keys, tally->bytes);
 }
 
+/* Adds an eighth, and more than the batch needs even if it has to be in one piece. */
+static int grow_pool(const struct batch *batch)
+{
+	struct pmkv_pool_info info = { .size = sizeof(info) };
+	int rc = pmkv_pool_info(batch->adm->pool, &info);
+
+	if (rc)
+		return rc;
+	return pmkv_pool_grow(batch->adm->pool,
+			      info.total_bytes + info.total_bytes / 8 + batch->bytes + MIB);
+}
+
 enum status batch_flush(struct batch *batch)
 {
 	const struct pmkv_op *failed = NULL;
 	int rc = batch_run(batch);
 
+	/* Repeating the whole batch keeps its order, and a put does no harm twice. */
+	while (rc == -ENOSPC && batch->may_grow && !grow_pool(batch))
+		rc = batch_run(batch);
+
 	for (size_t i = 0; i < batch->count; i++) {
 		if (!batch->ops[i].result)
 			count(&batch->done, &batch->ops[i]);
-		else if (!failed)
+		else if (!failed && batch->ops[i].result == rc)
 			failed = &batch->ops[i];
 	}
 	if (failed)
 		complain_about(failed->key, failed->key_len, "%s", pmkv_errmsg(batch->adm->conn));
-	if (rc == -ENOSPC)
+	else if (rc)
+		adm_failed(batch->adm, rc);
+	if (rc == -ENOSPC && !batch->may_grow)
 		advise_growth(batch->adm);
 	batch_empty(batch);
 	return rc ? FAILED : DONE;

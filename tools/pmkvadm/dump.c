@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* dump and load: a pool record, a record for each pair, and an end record. */
 #include <endian.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -100,7 +101,12 @@ static enum status load_pool(struct loader *loader, const struct record *record)
 	status = adm_connect(adm);
 	if (status)
 		return status;
-	rc = pmkv_pool_create(adm->conn, adm->args[0], le64toh(pool->size), 0, NULL, &adm->pool);
+	rc = pmkv_pool_create(adm->conn, adm->args[0], le64toh(pool->size), PMKV_EXCL, NULL,
+			      &adm->pool);
+	/* In another order, the keys of a nearly full pool may not fit in the same size. */
+	loader->batch.may_grow = !rc;
+	if (rc == -EEXIST)
+		rc = pmkv_pool_open(adm->conn, adm->args[0], 0, &adm->pool);
 	if (rc)
 		return adm_failed(adm, rc);
 	progress_begin(adm->command->name, le64toh(pool->count));

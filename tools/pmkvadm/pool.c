@@ -6,8 +6,6 @@
 
 #include "adm.h"
 
-#define MIB (UINT64_C(1) << 20)
-
 static const char *durability_name(uint32_t durability)
 {
 	static const char *const names[] = {
