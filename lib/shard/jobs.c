@@ -186,22 +186,43 @@ int job_start(struct call *call, const struct job *plan)
 	return -EAGAIN;
 }
 
-/* -EAGAIN while the session's job runs. On any other failure the job has been finished. */
+/* Unloads a pool that no one has open, for the memory and descriptors that it holds. */
+static bool evict(struct call *call)
+{
+	struct pool *pool;
+
+	LIST_FOREACH(pool, &call->shard->pools, link) {
+		struct job plan = { .run = job_unload, .pool = pool, .owns_store = true };
+
+		if (!pool->users && !pool->touched && !pool->gates)
+			return job_start(call, &plan) == -EAGAIN;
+	}
+	return false;
+}
+
+/*
+ * 0 once the session's job has succeeded. On a failure the job has been finished.
+ * After -EAGAIN there may be no job any more, and the handler then starts afresh.
+ */
 int job_result(struct call *call)
 {
 	const struct job *job = call->session->job;
+	bool evicted = job->run == job_unload;
 	int rc;
 
 	if (!job->reaped) {
 		call->session->slow = true;
 		return -EAGAIN;
 	}
-	/* To the caller, -EAGAIN would mean that the job goes on. */
 	rc = job->rc == -EAGAIN ? -ENOMEM : job->rc;
-	if (rc) {
-		call->shard->err = job->err;
-		job_finish(call->session);
-	}
+	if (!rc && !evicted)
+		return 0;
+
+	call->shard->err = job->err;
+	call->shard->progress = true;
+	job_finish(call->session);
+	if (evicted || ((rc == -ENOMEM || rc == -EMFILE || rc == -ENFILE) && evict(call)))
+		return -EAGAIN;
 	return rc;
 }
 

@@ -227,7 +227,7 @@ int store_apply_atomic(struct store *store, struct store_op *ops, size_t count, 
 	assert(count <= PMKV_ATOMIC_OPS_MAX);
 	store_publish(store);
 
-	while (!rc) {
+	for (size_t tries = 0; !rc; tries++) {
 		uint64_t crowded = 0;
 
 		store->batch.atomic = true;
@@ -241,8 +241,11 @@ int store_apply_atomic(struct store *store, struct store_op *ops, size_t count, 
 		}
 		/* The index cannot change under a batch: make room, then start again. */
 		batch_abort(store);
-		if (rc == -ENOBUCKET)
-			rc = index_make_room(store, crowded);
+		if (rc != -ENOBUCKET)
+			break;
+		/* Two puts can go on moving entries into each other's way; a split ends that. */
+		rc = tries > count ? segment_split(store, crowded)
+				   : index_make_room(store, crowded);
 	}
 	return rc;
 }

@@ -2,6 +2,8 @@
 /* Pools: their names, their life, their attributes and the shard's counters. */
 #include <fcntl.h>
 
+#include <sys/resource.h>
+
 #include "suite.h"
 
 #define TINY_BYTES (2 * MIB)
@@ -303,6 +305,33 @@ static void stats_count_what_happened(void **state)
 	assert_soon(shard_stats().clients == 1);
 }
 
+/* Few descriptors, for the daemon or for this process. */
+static void closed_pools_make_way_for_others(void **state)
+{
+	struct rlimit old;
+	struct rlimit few;
+	pid_t shard = target.embedded ? 0 : rig.daemon;
+	int rc = 0;
+
+	assert_int_equal(prlimit(shard, RLIMIT_NOFILE, NULL, &old), 0);
+	few = (struct rlimit){ .rlim_cur = 48, .rlim_max = old.rlim_max };
+	assert_int_equal(prlimit(shard, RLIMIT_NOFILE, &few, NULL), 0);
+
+	/* The second pass finds what the first stored. */
+	for (int i = 0; i < 100 && !rc; i++) {
+		struct pmkv_pool *pool = NULL;
+		char name[] = { (char)('0' + i % 50), '\0' };
+
+		rc = pmkv_pool_create(rig.conn, name, MIB, 0, NULL, &pool);
+		if (!rc)
+			rc = i < 50 ? pmkv_put(pool, name, 1, "v", 1, 0)
+				    : pmkv_erase(pool, name, 1);
+		pmkv_pool_close(pool);
+	}
+	assert_int_equal(prlimit(shard, RLIMIT_NOFILE, &old, NULL), 0);
+	assert_ok(rc);
+}
+
 int test_pools(void)
 {
 	const struct CMUnitTest pools[] = {
@@ -319,6 +348,7 @@ int test_pools(void)
 		TEST(the_expected_count_is_only_a_hint),
 		TEST(configure_builds_and_frees_the_ordered_index),
 		TEST(stats_count_what_happened),
+		TEST(closed_pools_make_way_for_others),
 	};
 
 	return cmocka_run_group_tests(pools, NULL, NULL);

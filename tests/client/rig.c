@@ -116,8 +116,10 @@ static int daemon_end(int signo)
 	if (!pid)
 		return 0;
 	rig.daemon = 0;
+	/* First: later, it could cancel the stop that LeakSanitizer waits for at exit. */
+	if (signo != SIGKILL)
+		kill(pid, SIGCONT);
 	kill(pid, signo);
-	kill(pid, SIGCONT);
 	assert_int_equal(waitpid(pid, &status, 0), pid);
 	return status;
 }
