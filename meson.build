@@ -29,8 +29,13 @@ add_project_arguments(
 bsd = dependency('libbsd')
 cjson = dependency('libcjson')
 cmocka = dependency('cmocka', required: get_option('tests'))
+daxctl = dependency('libdaxctl')
+ibverbs = dependency('libibverbs')
+ndctl = dependency('libndctl')
 pcre2 = dependency('libpcre2-8')
 pmem2 = dependency('libpmem2')
+rdmacm = dependency('librdmacm')
+seccomp = dependency('libseccomp')
 threads = dependency('threads')
 xxhash = dependency('libxxhash')
 

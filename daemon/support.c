@@ -32,11 +32,6 @@ static bool is_devdax(const char *path)
 static void report_shard(struct report *report, const struct shard_config *shard)
 {
 	report->shard = shard->name;
-	for (size_t i = 0; i < shard->listen_count; i++) {
-		if (shard->listen[i].verbs)
-			lacks(report, "listen", "verbs (RDMA)",
-			      "use a tcp:// or shm: address, or sockets as the net_providers");
-	}
 	if (shard->data && is_devdax(shard->data))
 		lacks(report, "data", "a devdax device", "give a directory, on fsdax if you can");
 	if (json_get(shard->json, "dax_config"))

@@ -31,13 +31,18 @@ struct scheme {
 		       struct pv_ep **out, struct error *err);
 };
 
-/* What they do then. Of a failed endpoint, only reg, dereg and destroy are asked. */
+/* What they do then. Of a failed endpoint, post and send_fd are not asked. */
 struct ep_ops {
 	void (*accept)(struct pv_ep *ep);
 	void (*post)(struct pv_ep *ep, struct pv_wr *wr);
 	int (*reg)(struct pv_ep *ep, void *addr, uint64_t len, enum pv_access access,
-		   struct pv_mr *mr);
+		   struct pv_mr *mr, struct error *err);
 	void (*dereg)(struct pv_ep *ep, const struct pv_mr *mr);
+	/* Optional, as a pair; and so are the next two. */
+	int (*attach)(struct pv_ep *ep, const struct pv_memory *memory, struct error *err);
+	void (*detach)(struct pv_ep *ep, const struct pv_memory *memory);
+	int (*send_fd)(struct pv_ep *ep, int fd);
+	int (*take_fd)(struct pv_ep *ep);
 	/* Moves a bounded amount of data. Optional, together with pending. */
 	void (*progress)(struct pv_ep *ep);
 	/* Whether progress has something to do. Makes no system call. */

@@ -91,12 +91,44 @@ void pv_post(struct pv_ep *ep, struct pv_wr *wr)
 		ep->ops->post(ep, wr);
 }
 
-int pv_register(struct pv_ep *ep, void *addr, uint64_t len, enum pv_access access, struct pv_mr *mr)
+int pv_register(struct pv_ep *ep, void *addr, uint64_t len, enum pv_access access, struct pv_mr *mr,
+		struct error *err)
 {
-	return ep->ops->reg(ep, addr, len, access, mr);
+	return ep->ops->reg(ep, addr, len, access, mr, err);
 }
 
 void pv_deregister(struct pv_ep *ep, const struct pv_mr *mr)
 {
 	ep->ops->dereg(ep, mr);
+}
+
+int pv_attach(struct pv_ep *ep, const struct pv_memory *memory, struct error *err)
+{
+	if (ep->ops->attach)
+		return ep->ops->attach(ep, memory, err);
+	if (memory->foreign)
+		return failure(err, -EOPNOTSUPP,
+			       "only an RDMA device can reach a dma-buf; connect with verbs://");
+	return 0;
+}
+
+void pv_detach(struct pv_ep *ep, const struct pv_memory *memory)
+{
+	if (ep->ops->detach)
+		ep->ops->detach(ep, memory);
+}
+
+bool pv_passes_fds(const struct pv_ep *ep)
+{
+	return ep->ops->send_fd;
+}
+
+int pv_send_fd(struct pv_ep *ep, int fd)
+{
+	return pv_passes_fds(ep) ? ep->status ?: ep->ops->send_fd(ep, fd) : -EOPNOTSUPP;
+}
+
+int pv_take_fd(struct pv_ep *ep)
+{
+	return pv_passes_fds(ep) ? ep->ops->take_fd(ep) : -EOPNOTSUPP;
 }

@@ -88,9 +88,9 @@ static void pair_post(struct pv_ep *ep, struct pv_wr *wr)
 }
 
 static int pair_reg(struct pv_ep *ep, void *addr, uint64_t len, enum pv_access access,
-		    struct pv_mr *mr)
+		    struct pv_mr *mr, struct error *err)
 {
-	return mr_table_add(&to_pair(ep)->regions, addr, len, access, mr);
+	return mr_table_add(&to_pair(ep)->regions, addr, len, access, mr, err);
 }
 
 static void pair_dereg(struct pv_ep *ep, const struct pv_mr *mr)

@@ -17,6 +17,7 @@
 
 #define PV_DEFAULT_PORT 11911
 #define PV_REGIONS_MAX	1024U /* registered on one endpoint */
+#define PV_FDS_MAX	8U
 
 struct pv_cq; /* a completion queue, which serves endpoints of every provider */
 struct pv_ep; /* one end of a connection */
@@ -67,6 +68,16 @@ enum pv_access {
 struct pv_mr {
 	uint64_t remote_key;
 	uint64_t remote_addr; /* of its first byte, as the peer names it */
+	bool copied;	      /* this process moves the bytes itself, for want of a NIC that can */
+};
+
+/* Memory that this side's own requests use. */
+struct pv_memory {
+	void *addr;
+	uint64_t len;
+	bool foreign; /* it is a dma-buf's: addr only names it, and the CPU never touches it */
+	int dmabuf_fd;
+	uint64_t dmabuf_offset;
 };
 
 int pv_cq_create(struct pv_cq **out, struct error *err);
@@ -134,10 +145,32 @@ void pv_close(struct pv_ep *ep);
 void pv_post(struct pv_ep *ep, struct pv_wr *wr);
 
 /* -EMFILE past PV_REGIONS_MAX. */
-int pv_register(struct pv_ep *ep, void *addr, uint64_t len, enum pv_access access,
-		struct pv_mr *mr);
+int pv_register(struct pv_ep *ep, void *addr, uint64_t len, enum pv_access access, struct pv_mr *mr,
+		struct error *err);
 
 /* The memory is never touched after it: a transfer in progress breaks the connection. */
 void pv_deregister(struct pv_ep *ep, const struct pv_mr *mr);
+
+/*
+ * Prepares memory for many requests, until pv_detach() or pv_close(). The buffers
+ * of SEND and RECV must be attached; those of READ and WRITE are slower if not.
+ * -EOPNOTSUPP if it is foreign, and the provider would need the CPU to move it.
+ */
+int pv_attach(struct pv_ep *ep, const struct pv_memory *memory, struct error *err);
+
+/* No request that uses the memory is in progress. */
+void pv_detach(struct pv_ep *ep, const struct pv_memory *memory);
+
+/* Whether the peer is another process on this host, so that descriptors can pass. */
+bool pv_passes_fds(const struct pv_ep *ep);
+
+/*
+ * Gives the peer a copy of @fd, which it can take once it has any later message.
+ * More than PV_FDS_MAX that it has not taken end the connection.
+ */
+int pv_send_fd(struct pv_ep *ep, int fd);
+
+/* Returns the oldest descriptor that the peer sent, which the caller closes; or -errno. */
+int pv_take_fd(struct pv_ep *ep);
 
 #endif

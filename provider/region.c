@@ -10,18 +10,21 @@
 static atomic_uint_fast64_t next_serial = 1;
 
 int mr_table_add(struct mr_table *table, void *addr, uint64_t len, enum pv_access access,
-		 struct pv_mr *mr)
+		 struct pv_mr *mr, struct error *err)
 {
 	uint32_t index = table->first_free;
 	uint64_t serial;
 
 	if (index == PV_REGIONS_MAX)
-		return -EMFILE;
+		return failure(err, -EMFILE,
+			       "the connection has %u transfers open; finish some first",
+			       PV_REGIONS_MAX);
 	table->first_free = index == table->used ? ++table->used : table->slots[index].next_free;
 
 	serial = atomic_fetch_add_explicit(&next_serial, 1, memory_order_relaxed);
 	mr->remote_key = serial * PV_REGIONS_MAX + index;
 	mr->remote_addr = REMOTE_BASE;
+	mr->copied = true;
 	table->slots[index] = (struct mr_slot){
 		.key = mr->remote_key,
 		.addr = addr,

@@ -21,7 +21,7 @@ struct mr_table {
 };
 
 int mr_table_add(struct mr_table *table, void *addr, uint64_t len, enum pv_access access,
-		 struct pv_mr *mr);
+		 struct pv_mr *mr, struct error *err);
 void mr_table_remove(struct mr_table *table, uint64_t key);
 
 /* Where a peer's range lies, or NULL if its key, its bounds or @access do not hold. */

@@ -109,9 +109,9 @@ int sock_wait(int fd, short events, uint64_t deadline_ns)
 	return count ? 0 : -ETIMEDOUT;
 }
 
-int sock_greet(int fd, const struct greeting *greeting, int passed)
+int sock_send(int fd, const void *bytes, size_t len, int passed)
 {
-	struct iovec iov = { (void *)greeting, sizeof(*greeting) };
+	struct iovec iov = { (void *)bytes, len };
 	struct msghdr message = { .msg_iov = &iov, .msg_iovlen = 1 };
 	union fd_message control = { 0 };
 
@@ -123,11 +123,15 @@ int sock_greet(int fd, const struct greeting *greeting, int passed)
 		message.msg_control = &control;
 		message.msg_controllen = sizeof(control);
 	}
-	return sendmsg(fd, &message, MSG_NOSIGNAL) == sizeof(*greeting) ? 0 : -ECONNRESET;
+	return sendmsg(fd, &message, MSG_NOSIGNAL) == (ssize_t)len ? 0 : -ECONNRESET;
 }
 
-/* As recv(), with -errno. Takes one descriptor if @passed has room; the kernel drops others. */
-static ssize_t receive(int fd, void *buf, size_t len, int *passed)
+int sock_greet(int fd, const struct greeting *greeting, int passed)
+{
+	return sock_send(fd, greeting, sizeof(*greeting), passed);
+}
+
+ssize_t sock_receive(int fd, void *buf, size_t len, int *passed)
 {
 	struct iovec iov = { buf, len };
 	struct msghdr message = { .msg_iov = &iov, .msg_iovlen = 1 };
@@ -158,7 +162,8 @@ static int await_greeting(int fd, const struct greeting *ours, uint64_t deadline
 		ssize_t got = sock_wait(fd, POLLIN, deadline_ns);
 
 		if (!got)
-			got = receive(fd, (char *)&theirs + seen, sizeof(theirs) - seen, passed);
+			got = sock_receive(fd, (char *)&theirs + seen, sizeof(theirs) - seen,
+					   passed);
 		if (got == -EAGAIN)
 			continue;
 		if (got <= 0)

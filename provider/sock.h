@@ -27,7 +27,16 @@ void listener_retry_all(struct pv_cq *cq);
 int sock_timeout_ms(uint64_t deadline_ns);
 int sock_wait(int fd, short events, uint64_t deadline_ns);
 
-/* Sends @greeting on a fresh socket, with the descriptor @passed unless that is -1. */
+/* Sends a few bytes, all or none, with the descriptor @passed unless that is -1. */
+int sock_send(int fd, const void *bytes, size_t len, int passed);
+
+/*
+ * As recv(), with -errno. Takes one descriptor if *@passed is -1, and the kernel drops
+ * others. -EMFILE: the bytes came, and there was no room for their descriptor.
+ */
+ssize_t sock_receive(int fd, void *buf, size_t len, int *passed);
+
+/* Sends @greeting on a fresh socket, as sock_send() does. */
 int sock_greet(int fd, const struct greeting *greeting, int passed);
 
 /*

@@ -331,9 +331,10 @@ bool stream_pending(struct pv_ep *ep)
 	return stream->hung_up || can_write(stream);
 }
 
-int stream_reg(struct pv_ep *ep, void *addr, uint64_t len, enum pv_access access, struct pv_mr *mr)
+int stream_reg(struct pv_ep *ep, void *addr, uint64_t len, enum pv_access access, struct pv_mr *mr,
+	       struct error *err)
 {
-	return mr_table_add(&to_stream(ep)->regions, addr, len, access, mr);
+	return mr_table_add(&to_stream(ep)->regions, addr, len, access, mr, err);
 }
 
 static bool in_transfer(const struct stream *stream, uint64_t key)

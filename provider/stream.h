@@ -80,7 +80,8 @@ void stream_flush(struct stream *stream);
 
 /* For struct ep_ops. */
 void stream_post(struct pv_ep *ep, struct pv_wr *wr);
-int stream_reg(struct pv_ep *ep, void *addr, uint64_t len, enum pv_access access, struct pv_mr *mr);
+int stream_reg(struct pv_ep *ep, void *addr, uint64_t len, enum pv_access access, struct pv_mr *mr,
+	       struct error *err);
 void stream_dereg(struct pv_ep *ep, const struct pv_mr *mr);
 void stream_progress(struct pv_ep *ep);
 bool stream_pending(struct pv_ep *ep);

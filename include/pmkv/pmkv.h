@@ -29,12 +29,14 @@ extern "C" {
 #define PMKV_ATOMIC_OPS_MAX   256U
 #define PMKV_ATOMIC_KEYS_MAX  98304U /* all the keys of one atomic batch */
 #define PMKV_INFLIGHT_OPS_MAX 1024U  /* submitted and not yet polled; past it, -EAGAIN */
+#define PMKV_MEMORIES_MAX     64U    /* registered or allocated on one connection */
 
 /* Flags. Each call says which it takes, and refuses the others with -EINVAL. */
 #define PMKV_EXCL	(1U << 0) /* fail with -EEXIST if the pool or key exists */
 #define PMKV_RDONLY	(1U << 1) /* writes through this handle fail with -EROFS */
 #define PMKV_IF_VERSION (1U << 2) /* fail with -ECANCELED unless the key is at expected */
 #define PMKV_ATOMIC	(1U << 3) /* all the operations take effect, or none */
+#define PMKV_NO_MAP	(1U << 4) /* never read a local pool's memory: ask the shard each time */
 
 struct pmkv_conn;
 struct pmkv_pool;
@@ -57,11 +59,13 @@ enum pmkv_medium {
 struct pmkv_connect_opts {
 	uint32_t size;
 	uint32_t timeout_ms; /* the longest silence of the daemon to wait out; 0 for 30 s */
+	uint32_t flags;	     /* PMKV_NO_MAP */
+	uint32_t reserved;   /* zero */
 };
 
 /**
  * pmkv_connect() - connect to a daemon, or open an embedded store
- * @uri:  "file:DIR", "shm:SOCKET" or "tcp://HOST:PORT"
+ * @uri:  "file:DIR", "shm:SOCKET", "tcp://HOST:PORT" or "verbs://HOST:PORT"
  * @opts: NULL for defaults
  * @out:  receives the connection; untouched on failure
  *
@@ -109,7 +113,8 @@ struct pmkv_stats {
 	uint64_t direct_gets;
 	uint64_t bytes_in; /* of values */
 	uint64_t bytes_out;
-	uint64_t commits; /* batches of writes made durable together */
+	uint64_t commits;	  /* batches of writes made durable together */
+	uint64_t zero_copy_bytes; /* of bytes_in and bytes_out, those that the shard never copied */
 };
 
 /** pmkv_stats() - read the shard's counters into @stats, whose size is set */
@@ -251,12 +256,14 @@ enum pmkv_opcode {
 	PMKV_OP_ERASE = 3, /* the key must exist */
 	PMKV_OP_STAT = 4,  /* value_len and version alone */
 	PMKV_OP_SWAP = 5,  /* exchange the values of key and of the key in value */
+	PMKV_OP_READ = 6,  /* buf_len bytes of the value, from offset, into buf */
+	PMKV_OP_WRITE = 7, /* value_len bytes into the value, at offset; atomic, like a put */
 };
 
 /*
  * A version is the time of the write, in nanoseconds since 1970. Within a pool
  * it only rises and never repeats. Every opcode takes PMKV_IF_VERSION; a key
- * that is missing gives -ENOENT.
+ * that is missing gives -ENOENT, and a range that passes the value's end -ERANGE.
  */
 struct pmkv_op {
 	uint32_t size;
@@ -266,10 +273,11 @@ struct pmkv_op {
 	struct pmkv_pool *pool;
 	const void *key;
 	size_t key_len;
-	const void *value; /* PUT: the value; SWAP: the other key */
-	size_t value_len;  /* in for PUT and SWAP; out for GET and STAT */
-	void *buf;	   /* GET: in, or out if it was NULL */
+	const void *value; /* PUT and WRITE: the bytes; SWAP: the other key */
+	size_t value_len;  /* in with value; out for GET, READ and STAT: the whole length */
+	void *buf;	   /* GET and READ: in, or out if it was NULL */
 	size_t buf_len;
+	uint64_t offset;   /* READ and WRITE */
 	uint64_t expected; /* with PMKV_IF_VERSION */
 	uint64_t version;  /* out: the key's version after the operation, 0 if there is none */
 	uint64_t tag;	   /* the caller's; never read or changed */
@@ -316,6 +324,46 @@ PMKV_API int pmkv_poll(struct pmkv_conn *conn, struct pmkv_op **done, size_t max
  * the life of @conn. Do not read or close it.
  */
 PMKV_API int pmkv_fd(struct pmkv_conn *conn, int *fd);
+
+/*
+ * Memory for direct transfers. Any memory works in any call; a large value moves
+ * faster if it lies within one of these, which the library finds by its address.
+ */
+
+/**
+ * pmkv_memory_alloc() - allocate zeroed, page-aligned memory for values
+ *
+ * It is registered with an RDMA device, or shared with a local shard, so that a
+ * value is copied once at most. It lasts until pmkv_memory_release() or pmkv_disconnect().
+ *
+ * Return: 0 or -errno, notably -ENOMEM (the memlock limit too) and -EMFILE (too many).
+ */
+PMKV_API int pmkv_memory_alloc(struct pmkv_conn *conn, size_t len, void **addr);
+
+/**
+ * pmkv_memory_register() - prepare the caller's own writable memory for RDMA, once
+ *
+ * Return: as pmkv_memory_alloc(), or -EEXIST if it overlaps other such memory.
+ */
+PMKV_API int pmkv_memory_register(struct pmkv_conn *conn, void *addr, size_t len);
+
+/**
+ * pmkv_memory_import() - register a GPU's memory, by its dma-buf
+ * @addr:   the device's pointer, by which operations name it; the CPU never touches it
+ * @fd:     not kept after the call
+ * @offset: of @addr within the dma-buf
+ *
+ * Return: as pmkv_memory_register(), or -EOPNOTSUPP without an RDMA device that can.
+ */
+PMKV_API int pmkv_memory_import(struct pmkv_conn *conn, void *addr, size_t len, int fd,
+				uint64_t offset);
+
+/**
+ * pmkv_memory_release() - undo one of the three calls above, named by its @addr
+ *
+ * Return: 0, -ENOENT, or -EBUSY while an operation in flight uses it.
+ */
+PMKV_API int pmkv_memory_release(struct pmkv_conn *conn, void *addr);
 
 /* Searching */
 

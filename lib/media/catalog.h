@@ -15,8 +15,10 @@ struct catalog;
 
 struct catalog_opts {
 	const char *path; /* created if missing; NULL for anonymous memory */
-	/* Nothing is shared and no thread is started: commits wait for the disk. */
+	/* No thread is started: commits wait for the disk. */
 	bool embedded;
+	/* Though embedded, its pools are to be shared, so they must fit in memory. */
+	bool shared;
 	/* Called, from any thread, when a ticket is reached or fails, or congestion ends. */
 	void (*wake)(void *arg);
 	void *wake_arg;

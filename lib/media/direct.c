@@ -94,6 +94,11 @@ static int direct_extend(struct media *media, uint64_t size, struct error *err)
 	return 0;
 }
 
+static int direct_share(struct media *media, bool writable, struct error *err)
+{
+	return image_share(&direct_of(media)->image, writable, err);
+}
+
 static void direct_close(struct media *media)
 {
 	struct direct *direct = direct_of(media);
@@ -111,6 +116,7 @@ static const struct media_ops memory_ops = {
 	.reached = direct_reached,
 	.congested = direct_congested,
 	.extend = direct_extend,
+	.share = direct_share,
 	.close = direct_close,
 };
 
@@ -122,6 +128,7 @@ static const struct media_ops pmem_ops = {
 	.reached = direct_reached,
 	.congested = direct_congested,
 	.extend = direct_extend,
+	.share = direct_share,
 	.close = direct_close,
 };
 

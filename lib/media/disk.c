@@ -139,7 +139,20 @@ int disk_create(int dir, const char *name)
 
 int disk_create_anonymous(void)
 {
-	return result(memfd_create("pmkv-pool", MFD_CLOEXEC));
+	int fd = result(memfd_create("pmkv-pool", MFD_CLOEXEC));
+
+	/* Or another user's read-only descriptor could be opened again for writing. */
+	if (fd >= 0)
+		fchmod(fd, S_IRUSR | S_IWUSR);
+	return fd;
+}
+
+int disk_reopen(int fd, bool writable)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	return result(open(path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC));
 }
 
 void disk_close(int fd)

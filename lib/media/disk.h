@@ -44,6 +44,8 @@ int disk_open(int dir, const char *name);
 int disk_create(int dir, const char *name);
 /* A nameless file in memory. */
 int disk_create_anonymous(void);
+/* Another descriptor of the same file, with its own mode. */
+int disk_reopen(int fd, bool writable);
 void disk_close(int fd);
 int disk_rename(int dir, const char *from, const char *to);
 int disk_unlink(int dir, const char *name);

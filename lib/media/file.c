@@ -16,7 +16,7 @@
 struct file {
 	struct media media;
 	struct writer writer;
-	struct mapping map; /* of the image when embedded, and otherwise of the copy */
+	struct mapping map; /* of the copy if there is one; else private, of the image */
 	struct image image;
 	struct image copy; /* in memory that can be shared, and pinned */
 };
@@ -105,7 +105,7 @@ static int grow_image(struct file *file, uint64_t size, struct error *err)
 	pthread_mutex_lock(&writer->image_lock);
 	if (writer->failed)
 		rc = failure(err, -EIO, "%s", writer->failure.text);
-	else if (writer->opts.embedded)
+	else if (file->copy.fd < 0)
 		rc = mapping_grow(&file->map, &file->image, size, err);
 	else
 		rc = image_grow(&file->image, size, err);
@@ -139,10 +139,20 @@ static int file_extend(struct media *media, uint64_t size, struct error *err)
 
 	if (size <= media->size)
 		return 0;
-	rc = file->writer.opts.embedded ? grow_image(file, size, err) : grow_both(file, size, err);
+	rc = file->copy.fd < 0 ? grow_image(file, size, err) : grow_both(file, size, err);
 	if (!rc)
 		media->size = size;
 	return rc;
+}
+
+static int file_share(struct media *media, bool writable, struct error *err)
+{
+	struct file *file = file_of(media);
+
+	if (file->copy.fd < 0)
+		return failure(err, -EOPNOTSUPP, "pool \"%s\" is mapped privately",
+			       file->image.name);
+	return image_share(&file->copy, writable, err);
 }
 
 static void file_free(struct file *file)
@@ -169,6 +179,7 @@ static const struct media_ops file_ops = {
 	.reached = file_reached,
 	.congested = file_congested,
 	.extend = file_extend,
+	.share = file_share,
 	.close = file_close,
 };
 
@@ -208,6 +219,7 @@ int file_open(struct image *image, const struct catalog_opts *opts, bool fresh, 
 	      struct error *err)
 {
 	struct file *file = calloc(1, sizeof(*file));
+	bool private = opts->embedded && !opts->shared;
 	int rc;
 
 	if (!file) {
@@ -216,11 +228,11 @@ int file_open(struct image *image, const struct catalog_opts *opts, bool fresh, 
 	}
 	file->image = *image;
 	file->copy.fd = -1;
-	rc = opts->embedded ? mapping_open(&file->map, image, DISK_MAP_PRIVATE, err)
-			    : map_copy(file, fresh, err);
+	rc = private ? mapping_open(&file->map, image, DISK_MAP_PRIVATE, err)
+		     : map_copy(file, fresh, err);
 	if (!rc)
-		rc = writer_open(&file->writer, &file->image, opts,
-				 opts->embedded ? file->map.base : NULL, err);
+		rc = writer_open(&file->writer, &file->image, opts, private ? file->map.base : NULL,
+				 err);
 	if (rc) {
 		file_free(file);
 		return rc;

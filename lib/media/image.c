@@ -87,6 +87,13 @@ int image_fill_holes(const struct image *image, int fd, struct error *err)
 	return rc ? image_failure(image, rc, "reserve space", err) : 0;
 }
 
+int image_share(const struct image *image, bool writable, struct error *err)
+{
+	int fd = disk_reopen(image->fd, writable);
+
+	return fd < 0 ? image_failure(image, fd, "share its memory", err) : fd;
+}
+
 int image_sync(const struct image *image, int fd, struct error *err)
 {
 	int rc = disk_sync(fd);

@@ -46,6 +46,9 @@ void image_shrink(struct image *image, uint64_t size);
 /* Reserves the space that a copy of the image or of its journal left as holes. */
 int image_fill_holes(const struct image *image, int fd, struct error *err);
 
+/* For media_ops.share. */
+int image_share(const struct image *image, bool writable, struct error *err);
+
 /* Syncs the image or its journal. Any failure is -EIO. */
 int image_sync(const struct image *image, int fd, struct error *err);
 int image_sync_dir(const struct image *image, struct error *err);

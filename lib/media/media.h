@@ -44,6 +44,11 @@ struct media_ops {
 	 * it is. Slow: it may run on another thread while the calls above go on.
 	 */
 	int (*extend)(struct media *media, uint64_t size, struct error *err);
+	/*
+	 * Returns a new descriptor, or -errno, that maps this pool at its present size
+	 * from offset 0, and nothing else. Optional; -EOPNOTSUPP if it cannot be had.
+	 */
+	int (*share)(struct media *media, bool writable, struct error *err);
 	/* Makes what was committed durable if it can, and frees the medium. */
 	void (*close)(struct media *media);
 };

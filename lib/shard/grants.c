@@ -39,11 +39,11 @@ static int grant_offer(struct call *call, struct grant *grant, enum grant_state 
 	struct session *session = call->session;
 	struct wire_grant *offer = reply_data(call);
 	int rc = pv_register(session->ep, (void *)addr, len,
-			     state == GRANT_PIN ? PV_REMOTE_READ : PV_REMOTE_WRITE, &grant->mr);
+			     state == GRANT_PIN ? PV_REMOTE_READ : PV_REMOTE_WRITE, &grant->mr,
+			     &call->shard->err);
 
 	if (rc)
-		return failure(&call->shard->err, rc, "cannot register %u bytes for a transfer: %s",
-			       len, strerror(-rc));
+		return rc;
 	grant->state = state;
 	grant->generation++;
 	grant->handle = call->handle;

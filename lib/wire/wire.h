@@ -112,7 +112,7 @@ struct wire_entry {
 #define WIRE_PAGE_BYTES (32U * 1024)
 
 /* The replies to STATS and POOL_INFO hold the public structs, which only ever grow. */
-static_assert(sizeof(struct pmkv_stats) == 112, "protocol changed");
+static_assert(sizeof(struct pmkv_stats) == 120, "protocol changed");
 static_assert(sizeof(struct pmkv_pool_info) == 48, "protocol changed");
 
 static inline size_t wire_request_size(const struct wire_request *request)

@@ -14,6 +14,8 @@
 /* Neither side can then take pages from under the other, which would be a SIGBUS. */
 #define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
+#define FD_READS_MAX 16U
+
 /* The version covers the frames and struct shm_layout. */
 static const struct greeting greeting = { .magic = "pmkv-shm", .version = 1 };
 
@@ -25,6 +27,8 @@ struct shm_ep {
 	uint32_t news; /* enum shm_wake: what the peer may be sleeping through */
 	bool dozed;
 	uint32_t greeting_seen;
+	uint32_t fd_count;
+	int fds[PV_FDS_MAX]; /* received and not yet taken, the oldest first; or -errno */
 	struct shm_layout *shared;
 	struct stream stream;
 };
@@ -126,24 +130,70 @@ static void shm_post(struct pv_ep *ep, struct pv_wr *wr)
 		stream_flush(stream);
 }
 
-/* After the greeting, the socket carries only zero bytes, each a doorbell. */
-static void socket_event(struct watch *watch, uint32_t events)
+static void fd_keep(struct shm_ep *shm, int fd)
 {
-	static const char bells[64];
-	struct stream *stream = container_of(watch, struct stream, socket);
-	char bytes[sizeof(bells)];
-	ssize_t got = recv(watch->fd, bytes, sizeof(bytes), 0);
-	ssize_t used;
-
-	ep_activate(&stream->ep);
-	if (got <= 0) {
-		if (!got || errno != EAGAIN)
-			stream->hung_up = true;
+	if (shm->fd_count < PV_FDS_MAX) {
+		shm->fds[shm->fd_count++] = fd;
 		return;
 	}
-	used = sock_check_greeting(&greeting, &to_shm(stream)->greeting_seen, bytes, (size_t)got);
+	if (fd >= 0)
+		close(fd);
+	ep_fail(&shm->stream.ep, -EPROTO);
+}
+
+/*
+ * After the greeting, the socket carries only zero bytes: each is a doorbell, and
+ * may bring a descriptor. Returns whether there may be more.
+ */
+static bool socket_read(struct shm_ep *shm)
+{
+	static const char bells[64];
+	struct stream *stream = &shm->stream;
+	char bytes[sizeof(bells)];
+	int fd = -1;
+	ssize_t got = sock_receive(stream->socket.fd, bytes, sizeof(bytes), &fd);
+	ssize_t used;
+
+	if (fd >= 0 || got == -EMFILE)
+		fd_keep(shm, fd >= 0 ? fd : -EMFILE);
+	if (got <= 0) {
+		if (got != -EAGAIN && got != -EMFILE)
+			stream->hung_up = true;
+		return false;
+	}
+	used = sock_check_greeting(&greeting, &shm->greeting_seen, bytes, (size_t)got);
 	if (used < 0 || memcmp(bytes + used, bells, (size_t)(got - used)) != 0)
 		ep_fail(&stream->ep, -EPROTO);
+	return !stream->ep.status;
+}
+
+static void socket_event(struct watch *watch, uint32_t events)
+{
+	struct stream *stream = container_of(watch, struct stream, socket);
+
+	ep_activate(&stream->ep);
+	socket_read(to_shm(stream));
+}
+
+static int shm_send_fd(struct pv_ep *ep, int fd)
+{
+	return sock_send(to_stream(ep)->socket.fd, "", 1, fd);
+}
+
+static int shm_take_fd(struct pv_ep *ep)
+{
+	struct shm_ep *shm = to_shm(to_stream(ep));
+	int fd;
+
+	/* It was sent before the message that speaks of it, so only doorbells can lie ahead. */
+	for (uint32_t i = 0; i < FD_READS_MAX && !shm->fd_count && socket_read(shm); i++)
+		;
+	ep_activate(ep);
+	if (!shm->fd_count)
+		return -EBADF;
+	fd = shm->fds[0];
+	memmove(shm->fds, shm->fds + 1, --shm->fd_count * sizeof(*shm->fds));
+	return fd;
 }
 
 /* Maps the rings, and starts to watch the socket. */
@@ -188,6 +238,10 @@ static void shm_destroy(struct pv_ep *ep)
 
 	if (shm->shared)
 		munmap(shm->shared, sizeof(*shm->shared));
+	for (uint32_t i = 0; i < shm->fd_count; i++) {
+		if (shm->fds[i] >= 0)
+			close(shm->fds[i]);
+	}
 	close(shm->stream.socket.fd);
 	free(shm);
 }
@@ -197,6 +251,8 @@ static const struct ep_ops shm_ops = {
 	.post = shm_post,
 	.reg = stream_reg,
 	.dereg = stream_dereg,
+	.send_fd = shm_send_fd,
+	.take_fd = shm_take_fd,
 	.progress = shm_progress,
 	.pending = shm_pending,
 	.doze = shm_doze,

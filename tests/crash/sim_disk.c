@@ -289,6 +289,11 @@ int disk_create_anonymous(void)
 	return -EOPNOTSUPP;
 }
 
+int disk_reopen(int fd, bool writable)
+{
+	return -EOPNOTSUPP;
+}
+
 void disk_close(int fd)
 {
 	assert(disk_of(fd));

@@ -120,7 +120,9 @@ static void too_many_reads_break_the_connection(void **state)
 	struct pv_mr mr;
 	char byte = 'x';
 
-	assert_int_equal(pv_register(rig->server.ep, &byte, 1, PV_REMOTE_READ, &mr), 0);
+	assert_int_equal(
+		pv_register(rig->server.ep, &byte, 1, PV_REMOTE_READ, &mr, &(struct error){ 0 }),
+		0);
 	for (size_t i = 0; i < ARRAY_SIZE(frames); i++)
 		frames[i] = (struct frame){ FRAME_READ, 1, mr.remote_key, mr.remote_addr };
 	raw_write(&raw, frames, sizeof(frames));
@@ -146,7 +148,9 @@ static void frames_may_come_a_byte_at_a_time_and_end_halfway(void **state)
 		    "written",
 		    { { FRAME_SEND, 8, "message" }, { FRAME_SEND, 8, "message" } } };
 
-	assert_int_equal(pv_register(rig->server.ep, region, 8, PV_REMOTE_WRITE, &mr), 0);
+	assert_int_equal(
+		pv_register(rig->server.ep, region, 8, PV_REMOTE_WRITE, &mr, &(struct error){ 0 }),
+		0);
 	bytes.write.key = mr.remote_key;
 	bytes.write.addr = mr.remote_addr;
 	post(&rig->server, PV_RECV, got, sizeof(got));

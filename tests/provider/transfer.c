@@ -10,7 +10,7 @@ static struct pv_mr expose(struct side *side, void *addr, size_t len, enum pv_ac
 {
 	struct pv_mr mr;
 
-	assert_int_equal(pv_register(side->ep, addr, len, access, &mr), 0);
+	assert_int_equal(pv_register(side->ep, addr, len, access, &mr, &(struct error){ 0 }), 0);
 	return mr;
 }
 
@@ -115,7 +115,8 @@ static void regions_are_limited_and_their_keys_never_return(void **state)
 
 	for (size_t i = 0; i < PV_REGIONS_MAX; i++)
 		mrs[i] = expose(&rig->server, &bytes[i], 1, BOTH);
-	assert_int_equal(pv_register(rig->server.ep, bytes, 1, BOTH, &mr), -EMFILE);
+	assert_int_equal(pv_register(rig->server.ep, bytes, 1, BOTH, &mr, &(struct error){ 0 }),
+			 -EMFILE);
 
 	pv_deregister(rig->server.ep, &mrs[7]);
 	pv_deregister(rig->server.ep, &mrs[500]);
@@ -123,7 +124,8 @@ static void regions_are_limited_and_their_keys_never_return(void **state)
 	mr = expose(&rig->server, &bytes[7], 1, BOTH);
 	for (size_t i = 0; i < PV_REGIONS_MAX; i++)
 		assert_int_not_equal(mr.remote_key, mrs[i].remote_key);
-	assert_int_equal(pv_register(rig->server.ep, bytes, 1, BOTH, &mrs[0]), -EMFILE);
+	assert_int_equal(pv_register(rig->server.ep, bytes, 1, BOTH, &mrs[0], &(struct error){ 0 }),
+			 -EMFILE);
 
 	post_remote(&rig->client, PV_WRITE, &byte, 1, &mr, 0);
 	assert_echoes(rig);
