@@ -1,0 +1,10 @@
+# It uses the whole build, and both cores.
+test(
+  'guest',
+  find_program('suite'),
+  args: (get_option('b_sanitize') == 'none' ? [] : ['--sanitized']) + [meson.project_build_root()],
+  depends: [pmkvd, pmkvadm, client_suite],
+  suite: 'guest',
+  is_parallel: false,
+  timeout: 900,
+)
