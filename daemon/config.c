@@ -45,19 +45,25 @@ static int map_storage(struct shard_config *shard, struct error *err)
 	}
 
 	drop(json, "default_backend");
-	if (dax_count > 1)
+	if (dax_count > PATHS_MAX)
+		return failure(err, -E2BIG, "%s.dax_config: expected at most %d devices",
+			       shard->name, PATHS_MAX);
+	if (dax_count > 1) {
+		for (int i = 0; i < dax_count; i++)
+			shard->paths[i] = json_string(cJSON_GetArrayItem(dax, i), "path");
 		return 0;
+	}
 	if (dax_count)
 		or_exit(cJSON_AddStringToObject(json, "data", json_string(dax->child, "path")));
 	drop(json, "dax_config");
 
-	shard->data = json_string(json, "data");
-	if (!shard->data)
+	shard->paths[0] = json_string(json, "data");
+	if (!shard->paths[0])
 		return failure(
 			err, -EINVAL,
-			"%s.data: missing; expected a directory, or else dax_config, or mapstore as the default_backend",
+			"%s.data: missing; expected a directory or a devdax device, or else dax_config, or mapstore as the default_backend",
 			shard->name);
-	if (!strncmp(shard->data, "~/", 2))
+	if (!strncmp(shard->paths[0], "~/", 2))
 		return failure(err, -EINVAL, "%s.data: '~' is not expanded; expected the full path",
 			       shard->name);
 	return 0;
@@ -137,24 +143,41 @@ static int map_addresses(const struct config *config, struct shard_config *shard
 	return add_address(config, shard, item->valuestring, "port", err);
 }
 
-/* Holds a shard's directory and core against those of the shards before it. */
+/* Holds each of a shard's paths against all that came before. */
+static int check_paths(const struct config *config, const struct shard_config *shard,
+		       struct error *err)
+{
+	const char *key = shard->paths[1] ? "dax_config" : "data";
+
+	for (const char *const *path = shard->paths; *path; path++) {
+		for (const struct shard_config *other = config->shards; other <= shard; other++) {
+			for (const char *const *taken = other->paths; *taken && taken != path;
+			     taken++) {
+				if (same_path(*path, *taken))
+					return failure(
+						err, -EBUSY,
+						"%s.%s: %s clashes with %s; expected a path of its own",
+						shard->name, key, *path, other->name);
+			}
+		}
+	}
+	return 0;
+}
+
+/* Holds a shard's paths and core against those of the shards before it. */
 static int check_sharing(const struct config *config, const struct shard_config *shard,
 			 struct error *err)
 {
 	bool warned = shard->core == UNPINNED;
 
 	for (const struct shard_config *other = config->shards; other < shard; other++) {
-		if (shard->data && other->data && same_path(shard->data, other->data))
-			return failure(err, -EBUSY,
-				       "%s.data: %s clashes with %s; expected a path of its own",
-				       shard->name, shard->data, other->name);
 		if (!warned && shard->core == other->core) {
 			log_line(LOG_WARNING, "%s.core: shares core %d with %s, which slows both",
 				 shard->name, shard->core, other->name);
 			warned = true;
 		}
 	}
-	return 0;
+	return check_paths(config, shard, err);
 }
 
 static int build_shard(const struct config *config, struct shard_config *shard, struct error *err)

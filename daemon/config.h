@@ -7,12 +7,14 @@
 #include "listen.h"
 
 #define LISTEN_MAX 16 /* addresses of one shard */
+#define PATHS_MAX  32 /* devices of one shard */
 #define UNPINNED   (-1)
 
 struct shard_config {
 	cJSON *json;
-	char name[24];	  /* "shards[N]" */
-	const char *data; /* NULL for anonymous memory, or for several DAX paths */
+	char name[24]; /* "shards[N]" */
+	/* A directory, or devdax devices, or none for anonymous memory. Ended by NULL. */
+	const char *paths[PATHS_MAX + 1];
 	int core;
 	size_t listen_count;
 	struct listen_addr listen[LISTEN_MAX];

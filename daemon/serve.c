@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 
 #include "log.h"
+#include "media/poison.h"
 #include "shard/shard.h"
 
 struct worker {
@@ -31,6 +32,7 @@ static void prepare_process(sigset_t *stop)
 	/* A closed log or a file size limit is then one failed write, not the end of all shards. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
+	poison_catch();
 
 	getrlimit(RLIMIT_NOFILE, &files);
 	files.rlim_cur = files.rlim_max;
@@ -91,14 +93,20 @@ static void log_storage(const struct worker *worker)
 		snprintf(core, sizeof(core), "core %d", config->core);
 	log_line(LOG_INFO, "%s: medium %s%s, durability %s, %s, data in %s", config->name,
 		 media[info.medium], info.flushes ? " with cache-line flushes" : "",
-		 durabilities[info.durability], core,
-		 config->data ? config->data : "anonymous memory");
+		 durabilities[info.durability], core, config->paths[0] ?: "anonymous memory");
+	for (const char *const *path = config->paths + 1; *path; path++)
+		log_line(LOG_INFO, "%s: data also in %s", config->name, *path);
 }
 
 static int worker_open(struct worker *worker, bool remote, struct error *err)
 {
 	const struct shard_config *config = worker->config;
-	struct shard_opts opts = { .path = config->data, .log = log_from_shard, .log_arg = worker };
+	struct shard_opts opts = {
+		.path = config->paths[0],
+		.more_paths = config->paths + 1,
+		.log = log_from_shard,
+		.log_arg = worker,
+	};
 	int rc = shard_create(&opts, &worker->shard, err);
 
 	if (!rc)

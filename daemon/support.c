@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "support.h"
 
-#include <string.h>
-#include <sys/stat.h>
-
 #include "log.h"
 
 struct report {
@@ -19,23 +16,9 @@ static void lacks(struct report *report, const char *key, const char *feature, c
 	report->count++;
 }
 
-/* The name counts too: a device that is missing must not become a directory under /dev. */
-static bool is_devdax(const char *path)
-{
-	struct stat st;
-
-	if (!stat(path, &st))
-		return S_ISCHR(st.st_mode);
-	return !strncmp(path, "/dev/dax", strlen("/dev/dax"));
-}
-
 static void report_shard(struct report *report, const struct shard_config *shard)
 {
 	report->shard = shard->name;
-	if (shard->data && is_devdax(shard->data))
-		lacks(report, "data", "a devdax device", "give a directory, on fsdax if you can");
-	if (json_get(shard->json, "dax_config"))
-		lacks(report, "dax_config", "several paths in one shard", "give each a shard");
 	if (cJSON_GetArraySize(json_get(shard->json, "ado_plugins")))
 		lacks(report, "ado_plugins", "plugins", "remove this key, or --plugin");
 	if (json_get(shard->json, "security_mode"))

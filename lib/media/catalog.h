@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A catalog is the set of pools that one shard owns: a directory, or anonymous
- * memory. It chooses their medium.
+ * A catalog is the set of pools that one shard owns: a directory, devdax devices,
+ * or anonymous memory. It chooses their medium.
  *
  * Its calls may be slow. Several may run at once on different threads, each on
  * a different name. Names have been validated; sizes are whole MiB.
@@ -14,7 +14,9 @@
 struct catalog;
 
 struct catalog_opts {
-	const char *path; /* created if missing; NULL for anonymous memory */
+	/* A directory, which is created if missing; a devdax device; NULL for anonymous memory. */
+	const char *path;
+	const char *const *more_paths; /* optional: further devdax devices, ended by NULL */
 	/* No thread is started: commits wait for the disk. */
 	bool embedded;
 	/* Though embedded, its pools are to be shared, so they must fit in memory. */
@@ -22,6 +24,9 @@ struct catalog_opts {
 	/* Called, from any thread, when a ticket is reached or fails, or congestion ends. */
 	void (*wake)(void *arg);
 	void *wake_arg;
+	/* Optional; called from any thread, with a syslog level and a line of text. */
+	void (*log)(void *arg, int level, const char *text);
+	void *log_arg;
 	uint64_t journal_bytes; /* of new journals; 0 chooses from the pool's size */
 };
 

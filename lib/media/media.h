@@ -24,6 +24,8 @@ struct media_ops {
 	void (*flush)(struct media *media, const void *addr, size_t len);
 	/* Copies @src to @addr and flushes it. The ranges do not overlap. */
 	void (*copy)(struct media *media, void *addr, const void *src, size_t len);
+	/* Optional: flushes what the caller has only read. See media_adopt(). */
+	void (*adopt)(struct media *media, const void *addr, size_t len);
 	void (*fence)(struct media *media);
 	/*
 	 * Starts making all that was fenced certain, and returns a ticket for
@@ -62,6 +64,8 @@ struct media {
 	 * they can be read, yet a power cut would take them back.
 	 */
 	bool inherited;
+	/* Its device once lost power without saving its buffers, while the pool was loaded. */
+	bool unsafe_shutdown;
 };
 
 static inline void media_flush(struct media *media, const void *addr, size_t len)
@@ -72,6 +76,12 @@ static inline void media_flush(struct media *media, const void *addr, size_t len
 static inline void media_copy(struct media *media, void *addr, const void *src, size_t len)
 {
 	media->ops->copy(media, addr, src, len);
+}
+
+/* Flushes inherited stores. Unlike a flush, it does not fail the pool if the range is poisoned. */
+static inline void media_adopt(struct media *media, const void *addr, size_t len)
+{
+	(media->ops->adopt ?: media->ops->flush)(media, addr, len);
 }
 
 static inline void media_fence(struct media *media)

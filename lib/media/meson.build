@@ -11,6 +11,7 @@ media_sources = files(
   'label.c',
   'mapping.c',
   'names.c',
+  'poison.c',
   'ram.c',
   'replay.c',
   'stream.c',

@@ -34,9 +34,12 @@ int shard_create(const struct shard_opts *opts, struct shard **out, struct error
 	struct shard *shard = calloc(1, sizeof(*shard));
 	struct catalog_opts catalog_opts = {
 		.path = opts->path,
+		.more_paths = opts->more_paths,
 		.embedded = opts->embedded,
 		.wake = shard_wake,
 		.wake_arg = shard,
+		.log = opts->log,
+		.log_arg = opts->log_arg,
 	};
 	int rc;
 

@@ -9,9 +9,10 @@
 struct shard;
 
 struct shard_opts {
-	const char *path; /* the directory; NULL for anonymous memory */
-	bool embedded;	  /* it runs inside its one client's calls, and starts no thread */
-	/* Optional; called on the shard's thread, with a syslog level and a line of text. */
+	const char *path; /* these two as in struct catalog_opts */
+	const char *const *more_paths;
+	bool embedded; /* it runs inside its one client's calls, and starts no thread */
+	/* Optional; called from any thread, with a syslog level and a line of text. */
 	void (*log)(void *arg, int level, const char *text);
 	void *log_arg;
 };

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define removed_media_flush(...)       ((void)0)
+#define removed_media_adopt(...)       ((void)0)
 #define removed_media_fence(...)       ((void)0)
 #define removed_media_copy(media, ...) memcpy(__VA_ARGS__)
 #define removed_disk_sync(...)	       0

@@ -46,8 +46,7 @@ gives "$samples/mcas.json" '[.shards[] | .listen[0], .data, .security_mode]' \
 	'["verbs://0.0.0.0:7100", "/dev/dax3.0", "tls-auth", "verbs://192.0.2.4:11911", null, null]'
 
 # What cannot be served is a warning in a check, and an error in a start.
-for key in security cluster 'shards[0].'{listen,data,ado_plugins,security_mode,security_port} \
-	'shards[1].dax_config'; do
+for key in security cluster 'shards[0].'{listen,ado_plugins,security_mode,security_port}; do
 	exits 0 "warning: $key: this version cannot serve" --config "$samples/mcas.json" --check
 done
 while IFS='|' read -r top keys message; do
@@ -57,8 +56,6 @@ done <<'TABLE'
 "security":{"cert_path":"c","key_path":"k"},|"data":"d"|security
 "cluster":{"group":"g","addr":"127.0.0.1"},|"data":"d"|cluster
 "net_providers":"verbs",|"data":"d","addr":"127.0.0.1"|shards[0].listen
-|"data":"/dev/null"|shards[0].data
-|"dax_config":[{"path":"d"},{"path":"e"}]|shards[0].dax_config
 |"data":"d","security_mode":"tls-hmac"|shards[0].security_mode
 TABLE
 exits 1 'cannot serve plugins' --data d --listen shm:s --plugin passthru --plugin cdp
@@ -99,6 +96,7 @@ done <<'TABLE'
 "data":"d","default_backend":"mapstore"|data: expected either this or the mapstore
 "data":"d","dax_config":[{"path":"p"}]|data: expected either this or dax_config
 "default_backend":"rocks"|default_backend: expected one of hstore, hstore-cc
+"dax_config":[{"path":"p"},{"path":"q"},{"path":"./p"}]|dax_config: ./p clashes with shards[0]
 "dax_config":{"path":"p"}|dax_config: expected an array
 "dax_config":[{"addr":1}]|dax_config[0].path: missing
 "dax_config":[{"path":"p","addr":"0xZ"}]|dax_config[0].addr: expected an integer, or a string
