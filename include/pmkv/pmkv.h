@@ -27,9 +27,11 @@ extern "C" {
 #define PMKV_PATTERN_MAX      65536U
 #define PMKV_POOL_MAX	      (UINT64_C(1) << 41)
 #define PMKV_ATOMIC_OPS_MAX   256U
-#define PMKV_ATOMIC_KEYS_MAX  98304U /* all the keys of one atomic batch */
-#define PMKV_INFLIGHT_OPS_MAX 1024U  /* submitted and not yet polled; past it, -EAGAIN */
-#define PMKV_MEMORIES_MAX     64U    /* registered or allocated on one connection */
+#define PMKV_ATOMIC_KEYS_MAX  98304U	/* all the keys of one atomic batch */
+#define PMKV_INFLIGHT_OPS_MAX 1024U	/* submitted and not yet polled; past it, -EAGAIN */
+#define PMKV_MEMORIES_MAX     64U	/* registered or allocated on one connection */
+#define PMKV_REQUEST_MAX      65536U	/* to plugins; send more as a detached value */
+#define PMKV_RESPONSES_MAX    16777216U /* of one invocation, each padded to 8, plus 8 */
 
 /* Flags. Each call says which it takes, and refuses the others with -EINVAL. */
 #define PMKV_EXCL	(1U << 0) /* fail with -EEXIST if the pool or key exists */
@@ -37,6 +39,9 @@ extern "C" {
 #define PMKV_IF_VERSION (1U << 2) /* fail with -ECANCELED unless the key is at expected */
 #define PMKV_ATOMIC	(1U << 3) /* all the operations take effect, or none */
 #define PMKV_NO_MAP	(1U << 4) /* never read a local pool's memory: ask the shard each time */
+#define PMKV_CREATE	(1U << 5) /* an invocation makes its key if that is missing */
+#define PMKV_SHARED	(1U << 6) /* it only reads, so gets of its key go on meanwhile */
+#define PMKV_DETACHED	(1U << 7) /* its value goes beside the key's, for a plugin to adopt */
 
 struct pmkv_conn;
 struct pmkv_pool;
@@ -56,11 +61,31 @@ enum pmkv_medium {
 
 /* Connections */
 
+#define PMKV_PLUGINS_NETWORK	(1U << 0) /* they may connect to other nodes */
+#define PMKV_PLUGINS_UNCONFINED (1U << 1) /* run them even if the kernel has no sandbox */
+#define PMKV_PLUGINS_POST_PUT	(1U << 2) /* tell them of each put, get or erase */
+#define PMKV_PLUGINS_POST_GET	(1U << 3)
+#define PMKV_PLUGINS_POST_ERASE (1U << 4)
+
+/* The plugins of an embedded store; a daemon has its own configuration. */
+struct pmkv_plugin_opts {
+	uint32_t size;
+	uint32_t flags;		   /* PMKV_PLUGINS_* */
+	const char *const *names;  /* short names or paths, in order, then NULL */
+	const char *const *params; /* "NAME=VALUE" each, then NULL; or NULL */
+	const char *directory;	   /* one in which they may keep files, or NULL */
+	const char *host;	   /* the path of pmkv-ado; NULL to find it */
+	uint64_t memory_bytes;	   /* for each pool's host; 0 for 1 GiB */
+	uint32_t timeout_ms;	   /* for one call; 0 for 10 s */
+	uint32_t reserved;	   /* zero */
+};
+
 struct pmkv_connect_opts {
 	uint32_t size;
 	uint32_t timeout_ms; /* the longest silence of the daemon to wait out; 0 for 30 s */
 	uint32_t flags;	     /* PMKV_NO_MAP */
 	uint32_t reserved;   /* zero */
+	const struct pmkv_plugin_opts *plugins; /* for "file:" alone, or NULL; not kept */
 };
 
 /**
@@ -251,13 +276,15 @@ PMKV_API void pmkv_free(void *value);
 /* Operations: the general form */
 
 enum pmkv_opcode {
-	PMKV_OP_GET = 1,   /* into buf; if buf is NULL, into memory for pmkv_free() */
-	PMKV_OP_PUT = 2,   /* takes PMKV_EXCL */
-	PMKV_OP_ERASE = 3, /* the key must exist */
-	PMKV_OP_STAT = 4,  /* value_len and version alone */
-	PMKV_OP_SWAP = 5,  /* exchange the values of key and of the key in value */
-	PMKV_OP_READ = 6,  /* buf_len bytes of the value, from offset, into buf */
-	PMKV_OP_WRITE = 7, /* value_len bytes into the value, at offset; atomic, like a put */
+	PMKV_OP_GET = 1,	/* into buf; if buf is NULL, into memory for pmkv_free() */
+	PMKV_OP_PUT = 2,	/* takes PMKV_EXCL */
+	PMKV_OP_ERASE = 3,	/* the key must exist */
+	PMKV_OP_STAT = 4,	/* value_len and version alone */
+	PMKV_OP_SWAP = 5,	/* exchange the values of key and of the key in value */
+	PMKV_OP_READ = 6,	/* buf_len bytes of the value, from offset, into buf */
+	PMKV_OP_WRITE = 7,	/* value_len bytes into the value, at offset; atomic, like a put */
+	PMKV_OP_INVOKE = 8,	/* give request to the pool's plugins; their responses go to buf */
+	PMKV_OP_INVOKE_PUT = 9, /* put value first; with PMKV_CREATE, only if the key is missing */
 };
 
 /*
@@ -277,10 +304,14 @@ struct pmkv_op {
 	size_t value_len;  /* in with value; out for GET, READ and STAT: the whole length */
 	void *buf;	   /* GET and READ: in, or out if it was NULL */
 	size_t buf_len;
-	uint64_t offset;   /* READ and WRITE */
-	uint64_t expected; /* with PMKV_IF_VERSION */
-	uint64_t version;  /* out: the key's version after the operation, 0 if there is none */
-	uint64_t tag;	   /* the caller's; never read or changed */
+	uint64_t offset;     /* READ and WRITE */
+	uint64_t expected;   /* with PMKV_IF_VERSION */
+	uint64_t version;    /* out: the key's version after the operation, 0 if there is none */
+	uint64_t tag;	     /* the caller's; never read or changed */
+	const void *request; /* the rest is for INVOKE and INVOKE_PUT */
+	size_t request_len;
+	size_t create_len;    /* the zeros that PMKV_CREATE gives a missing key */
+	size_t responses_len; /* out: of the list in buf, which is as for GET */
 };
 
 /**
@@ -364,6 +395,38 @@ PMKV_API int pmkv_memory_import(struct pmkv_conn *conn, void *addr, size_t len, 
  * Return: 0, -ENOENT, or -EBUSY while an operation in flight uses it.
  */
 PMKV_API int pmkv_memory_release(struct pmkv_conn *conn, void *addr);
+
+/* Plugins */
+
+/**
+ * pmkv_invoke() - call the pool's plugins, with a key locked
+ * @key_len:   0 for a call with no key
+ * @flags:     PMKV_SHARED; or PMKV_CREATE (an empty value) and PMKV_EXCL
+ * @responses: receives a list, for pmkv_response_next() and then pmkv_free()
+ *
+ * Return: 0, a plugin's -errno, or notably -ENOENT, -EOPNOTSUPP (no plugin is
+ * configured), -ENOEXEC (they cannot start), -EOWNERDEAD (one crashed), -ETIME
+ * and -ENOMEM (one passed its limit).
+ */
+PMKV_API int pmkv_invoke(struct pmkv_pool *pool, const void *key, size_t key_len,
+			 const void *request, size_t request_len, unsigned flags, void **responses,
+			 size_t *responses_len);
+
+struct pmkv_response {
+	uint32_t size;
+	uint32_t layer;	  /* the plugin's place in the configuration, from 0 */
+	const void *data; /* within the list, at a multiple of 8 */
+	size_t len;
+};
+
+/**
+ * pmkv_response_next() - step through a list of responses
+ * @response: the last one found; for the first, zero but for its size
+ *
+ * Return: 0, -ENOENT after the last, or -EINVAL if it is not such a list.
+ */
+PMKV_API int pmkv_response_next(const void *responses, size_t responses_len,
+				struct pmkv_response *response);
 
 /* Searching */
 
