@@ -139,7 +139,8 @@ struct pmkv_stats {
 	uint64_t bytes_in; /* of values */
 	uint64_t bytes_out;
 	uint64_t commits;	  /* batches of writes made durable together */
-	uint64_t zero_copy_bytes; /* of bytes_in and bytes_out, those that the shard never copied */
+	uint64_t zero_copy_bytes; /* of bytes_in and bytes_out, those that an RDMA device moved
+				     alone */
 };
 
 /** pmkv_stats() - read the shard's counters into @stats, whose size is set */
@@ -210,8 +211,9 @@ PMKV_API int pmkv_pool_grow(struct pmkv_pool *pool, uint64_t size);
 PMKV_API int pmkv_pool_list(struct pmkv_conn *conn,
 			    int (*visit)(const char *name, uint64_t size, void *arg), void *arg);
 
-#define PMKV_POOL_ORDERED (1U << 0) /* the ordered index is in memory */
-#define PMKV_POOL_DAMAGED (1U << 1) /* part of the index is unreadable; count is too low */
+#define PMKV_POOL_ORDERED	  (1U << 0) /* the ordered index is in memory */
+#define PMKV_POOL_DAMAGED	  (1U << 1) /* part of the index is unreadable; count is too low */
+#define PMKV_POOL_UNSAFE_SHUTDOWN (1U << 2) /* its NVDIMM once lost buffered writes */
 
 struct pmkv_pool_info {
 	uint32_t size;

@@ -24,4 +24,17 @@ static inline size_t block_count(uint64_t len)
 /* The offset of the first block that does not match its sum; @len if all do. */
 size_t blocks_verify(const void *data, size_t len, const uint32_t *sums);
 
+/* A whole value, and its sums if it has any. */
+struct blocks {
+	const uint8_t *data;
+	uint32_t len;
+	const uint32_t *sums;
+};
+
+/*
+ * Copies a range that lies within the value, and verifies each block that it touches.
+ * Returns the first that fails, or NULL. With no @buf it only verifies.
+ */
+const void *blocks_read(const struct blocks *value, uint32_t offset, uint32_t len, void *buf);
+
 #endif

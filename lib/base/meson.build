@@ -3,6 +3,7 @@ base = declare_dependency(
     'base',
     'error.c',
     'hash.c',
+    'shared.c',
     'vm.c',
     include_directories: private_headers,
     dependencies: xxhash,

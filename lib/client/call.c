@@ -30,22 +30,44 @@ struct call *call_new(struct pmkv_conn *conn, struct pmkv_pool *pool, struct wai
 	return call;
 }
 
-/* The failures that the shard sends with no words. */
+/* A value for the caller, with a zero byte after it. */
+uint8_t *value_alloc(size_t len)
+{
+	uint8_t *value = malloc(len + 1);
+
+	if (value)
+		value[len] = '\0';
+	return value;
+}
+
+/* The failures of an operation that are answers, and so come with no words. */
+void op_explain(struct error *err, const struct pmkv_op *op, int rc)
+{
+	if (rc == -ENOENT)
+		error_set(err, "no such key in pool \"%s\"", op->pool->name);
+	else if (rc == -EEXIST)
+		error_set(err, "the key exists already in pool \"%s\"", op->pool->name);
+	else if (rc == -ECANCELED)
+		error_set(err, "the key is at version %" PRIu64 ", not %" PRIu64 "; read it again",
+			  op->version, op->expected);
+	else if (rc == -ERANGE && op->opcode == PMKV_OP_READ)
+		error_set(err,
+			  "the read would end at byte %" PRIu64
+			  ", and the value has %zu; read less",
+			  op->offset + op->buf_len, op->value_len);
+	else if (rc == -ERANGE)
+		error_set(err, "the value has %zu bytes, and the buffer only %zu", op->value_len,
+			  op->buf_len);
+	else
+		error_set(err, "%s", strerror(-rc));
+}
+
 static void explain_bare(struct error *err, const struct call *call, int rc)
 {
 	const char *pool = call->pool ? call->pool->name : "";
-	const struct pmkv_op *op = call->op;
 
-	if (op && rc == -ENOENT)
-		error_set(err, "no such key in pool \"%s\"", pool);
-	else if (op && rc == -EEXIST)
-		error_set(err, "the key exists already in pool \"%s\"", pool);
-	else if (op && rc == -ECANCELED)
-		error_set(err, "the key is at version %" PRIu64 ", not %" PRIu64 "; read it again",
-			  op->version, op->expected);
-	else if (op && rc == -ERANGE)
-		error_set(err, "the value has %zu bytes, and the buffer only %zu", op->value_len,
-			  op->buf_len);
+	if (call->op && rc != -EIO)
+		op_explain(err, call->op, rc);
 	else if (rc == -EIO)
 		error_set(
 			err,
@@ -81,7 +103,7 @@ void call_end(struct pmkv_conn *conn, struct call *call, int rc)
 
 	if (op) {
 		op->result = rc;
-		conn->gets -= op->opcode == PMKV_OP_GET;
+		conn->gets -= wire_op_reads(op->opcode);
 	}
 	if (call->buf && op && !rc)
 		op->buf = call->buf;
@@ -96,7 +118,7 @@ void call_end(struct pmkv_conn *conn, struct call *call, int rc)
 	if (call->waiter)
 		call->waiter->calls--;
 	else
-		conn->done[(conn->first_done + conn->done_count++) % PMKV_INFLIGHT_OPS_MAX] = op;
+		conn_done(conn, op);
 	if (call->pool)
 		call->pool->calls--;
 	call->state = CALL_FREE;

@@ -68,12 +68,14 @@ void conn_lose(struct pmkv_conn *conn, int rc)
 	if (conn->ep)
 		pv_close(conn->ep);
 	conn->ep = NULL;
+	memories_disown(conn);
 	conn->epoch++;
 	conn->silent_since_ns = 0;
 	conn->sends_completed = conn->sends_posted;
 
 	STAILQ_INIT(&conn->unsent);
 	STAILQ_INIT(&conn->releases);
+	STAILQ_INIT(&conn->copies);
 	for (uint32_t i = 0; i < conn->calls_touched; i++) {
 		struct call *call = &conn->calls[i];
 
@@ -124,7 +126,7 @@ static int conn_dial(struct pmkv_conn *conn)
 		};
 		pv_post(conn->ep, &conn->receives[i]);
 	}
-	rc = conn_ask(conn, NULL, &hello, NULL, NULL, &waiter);
+	rc = conn_ask(conn, NULL, &hello, NULL, NULL, &waiter) ?: memories_attach(conn);
 	if (rc && conn->ep)
 		conn_lose(conn, rc);
 	return rc;
@@ -157,6 +159,11 @@ static int conn_setup(struct pmkv_conn *conn, const char *uri, const struct pmkv
 
 	if (rc)
 		return rc;
+	if (opts && (opts->flags & ~PMKV_NO_MAP || opts->reserved))
+		return failure(
+			&conn->err, -EINVAL,
+			"the struct pmkv_connect_opts sets an unknown flag, or its reserved field; only PMKV_NO_MAP is valid");
+	conn->flags = opts ? opts->flags : 0;
 	conn->timeout_ns =
 		(opts && opts->timeout_ms ? opts->timeout_ms : DEFAULT_TIMEOUT_MS) * NS_PER_MS;
 	conn->uri = strdup(uri);
@@ -183,6 +190,7 @@ int pmkv_connect(const char *uri, const struct pmkv_connect_opts *opts, struct p
 	conn->forks = forks;
 	STAILQ_INIT(&conn->unsent);
 	STAILQ_INIT(&conn->releases);
+	STAILQ_INIT(&conn->copies);
 	STAILQ_INIT(&conn->spare);
 
 	rc = conn_setup(conn, uri, opts);
@@ -224,8 +232,11 @@ void pmkv_disconnect(struct pmkv_conn *conn)
 			shard_destroy(conn->shard);
 	}
 	conn_abandon_calls(conn);
-	LIST_FOREACH(pool, &conn->pools, link)
+	memories_free(conn);
+	LIST_FOREACH(pool, &conn->pools, link) {
+		map_close(&pool->map);
 		pool->conn = NULL;
+	}
 	free(conn->uri);
 	vm_free(conn);
 }

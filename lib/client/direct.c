@@ -5,18 +5,32 @@
 #include "client/internal.h"
 
 /* Small enough to verify while it is in the cache, and to show that a slow link lives. */
-#define PIECE_BYTES (16 * BLOCK_BYTES)
+#define PIECE_BYTES	   (16 * BLOCK_BYTES)
+#define MAPPED_PIECE_BYTES (4 * BLOCK_BYTES)
+
+/* Where the transfer begins, within its first block. */
+static uint32_t lead_of(const struct call *call)
+{
+	return call->op->opcode == PMKV_OP_READ ? call->op->offset % BLOCK_BYTES : 0;
+}
+
+/* Pieces end where the value's blocks do. */
+static uint32_t piece_len(const struct call *call, uint32_t at, uint32_t max)
+{
+	return MIN(call->len - at, max - (lead_of(call) + at) % BLOCK_BYTES);
+}
+
+static uint8_t *local_bytes(const struct call *call)
+{
+	return call->state == CALL_WRITING ? (uint8_t *)call->op->value : call->buf ?: call->op->buf;
+}
 
 static void post_piece(struct pmkv_conn *conn, struct call *call)
 {
-	const struct pmkv_op *op = call->op;
-	bool write = call->state == CALL_WRITING;
-	const uint8_t *value = write ? op->value : call->buf ?: op->buf;
-
 	call->wr = (struct pv_wr){
-		.opcode = write ? PV_WRITE : PV_READ,
-		.addr = (void *)(value + call->moved),
-		.len = (uint32_t)MIN(op->value_len - call->moved, PIECE_BYTES),
+		.opcode = call->state == CALL_WRITING ? PV_WRITE : PV_READ,
+		.addr = local_bytes(call) + call->moved,
+		.len = piece_len(call, call->moved, PIECE_BYTES),
 		.remote_key = call->grant.remote_key,
 		.remote_addr = call->grant.remote_addr + call->moved,
 	};
@@ -26,56 +40,98 @@ static void post_piece(struct pmkv_conn *conn, struct call *call)
 void direct_write(struct pmkv_conn *conn, struct call *call)
 {
 	call->state = CALL_WRITING;
+	call->len = (uint32_t)call->op->value_len;
 	call->moved = 0;
 	post_piece(conn, call);
 }
 
-void direct_read(struct pmkv_conn *conn, struct call *call, const void *sums)
+static bool is_mapped(const struct call *call)
 {
-	size_t sums_bytes = block_count(call->op->value_len) * sizeof(*call->sums);
+	const struct view *view = &call->pool->map.view;
+	uint64_t end = view->chunks * CHUNK_BYTES;
+	uint64_t offset = call->grant.pool_offset;
 
-	call->sums = malloc(sums_bytes);
-	if (!call->sums) {
-		call_explain(conn, call, -ENOMEM, NULL, 0);
-		call_release(conn, call, -ENOMEM);
-		return;
+	return view->head && offset && offset <= end && call->len <= end - offset;
+}
+
+void direct_read(struct pmkv_conn *conn, struct call *call, const void *sums, size_t sums_bytes)
+{
+	if (sums_bytes) {
+		call->sums = malloc(sums_bytes);
+		if (!call->sums) {
+			call_explain(conn, call, -ENOMEM, NULL, 0);
+			call_release(conn, call, -ENOMEM);
+			return;
+		}
+		memcpy(call->sums, sums, sums_bytes);
 	}
-	memcpy(call->sums, sums, sums_bytes);
 	call->state = CALL_READING;
 	call->moved = 0;
-	post_piece(conn, call);
+	if (is_mapped(call))
+		STAILQ_INSERT_TAIL(&conn->copies, call, link);
+	else
+		post_piece(conn, call);
 }
 
-/* The shard never reads a value that it sends this way, so the checksums are checked here. */
-static bool piece_sound(struct pmkv_conn *conn, const struct call *call)
+/*
+ * The shard does not read what it sends this way, so the checksums are checked
+ * here. With @from, each block is copied from there first.
+ */
+static void piece_check(struct pmkv_conn *conn, struct call *call, uint32_t at, uint32_t end,
+			const uint8_t *from)
 {
-	const struct pv_wr *wr = &call->wr;
-	size_t bad = blocks_verify(wr->addr, wr->len, call->sums + call->moved / BLOCK_BYTES);
+	uint8_t *to = local_bytes(call);
 	struct error err;
 
-	if (bad == wr->len)
-		return true;
-	error_set(&err,
-		  "pool \"%s\" is damaged: the value fails its checksum from byte %zu on; "
-		  "put it again, or restore it from a dump",
-		  call->pool->name, call->moved + bad);
-	call_explain(conn, call, -EUCLEAN, err.text, strlen(err.text));
-	return false;
+	for (uint32_t len; at < end && !call->rc; at += len) {
+		len = piece_len(call, at, BLOCK_BYTES);
+		if (from)
+			memcpy(to + at, from + at, len);
+		if (!call->sums ||
+		    block_sum(to + at, len) == call->sums[(lead_of(call) + at) / BLOCK_BYTES])
+			continue;
+		call->rc = failure(
+			&err, -EUCLEAN,
+			"pool \"%s\" is damaged: the value fails its checksum from byte %zu on; "
+			"put it again, or restore it from a dump",
+			call->pool->name,
+			(size_t)(call->op->opcode == PMKV_OP_READ ? call->op->offset : 0) + at);
+		call_explain(conn, call, call->rc, err.text, strlen(err.text));
+	}
 }
 
 void direct_completed(struct pmkv_conn *conn, struct pv_wr *wr)
 {
 	struct call *call = container_of(wr, struct call, wr);
+	uint32_t at = call->moved;
+	bool more;
 
-	if (wr->opcode == PV_READ && !piece_sound(conn, call)) {
-		call_release(conn, call, -EUCLEAN);
-		return;
-	}
 	call->moved += wr->len;
-	if (call->moved < call->op->value_len)
+	more = call->moved < call->len && !call->rc;
+	/* The next piece travels while this one is checked. */
+	if (more)
 		post_piece(conn, call);
-	else if (wr->opcode == PV_READ)
-		call_release(conn, call, 0);
+	if (call->state == CALL_READING)
+		piece_check(conn, call, at, call->moved, NULL);
+	if (more)
+		return;
+	if (call->state == CALL_READING)
+		call_release(conn, call, call->rc);
 	else
 		call->state = CALL_READY;
+}
+
+/* Copies a piece of the first value that is pinned in a mapped pool. */
+void direct_copy(struct pmkv_conn *conn)
+{
+	struct call *call = STAILQ_FIRST(&conn->copies);
+	uint32_t at = call->moved;
+
+	call->moved += piece_len(call, at, MAPPED_PIECE_BYTES);
+	piece_check(conn, call, at, call->moved,
+		    call->pool->map.view.base + call->grant.pool_offset);
+	if (call->moved < call->len && !call->rc)
+		return;
+	STAILQ_REMOVE_HEAD(&conn->copies, link);
+	call_release(conn, call, call->rc);
 }

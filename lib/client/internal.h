@@ -5,7 +5,9 @@
 
 #include <string.h>
 
+#include "base/shared.h"
 #include "provider.h"
+#include "store/view.h"
 #include "wire/wire.h"
 
 #define CALLS_MAX    PMKV_INFLIGHT_OPS_MAX
@@ -14,11 +16,40 @@
 /* A deadline that has always passed. */
 #define NO_WAIT 1U
 
+/* A local pool's memory. An embedded store lends its own, and needs only the head. */
+struct map {
+	struct view view; /* its head is NULL if there is no mapping */
+	struct shared life;
+	struct shared head;
+	struct shared pool;
+};
+
+/* Memory for direct transfers. */
+struct memory {
+	struct pv_memory range; /* its len is 0 if the place is free */
+	struct shared file;	/* if the library allocated it */
+};
+
+/* The operations of one call: an array of structs of the caller's size, or of pointers. */
+struct op_list {
+	char *structs;
+	size_t stride;
+	struct pmkv_op *const *pointers;
+	size_t count;
+	bool atomic;
+};
+
+static inline struct pmkv_op *op_at(const struct op_list *list, size_t i)
+{
+	return list->pointers ? list->pointers[i] : (void *)(list->structs + i * list->stride);
+}
+
 struct pmkv_pool {
 	struct pmkv_conn *conn; /* NULL after pmkv_disconnect() */
 	uint64_t epoch;		/* of the connection, when it was opened */
 	uint32_t calls;		/* in flight */
 	uint16_t handle;
+	struct map map;
 	LIST_ENTRY(pmkv_pool) link;
 	char name[];
 };
@@ -58,9 +89,11 @@ struct call {
 	/* A one-sided transfer. */
 	bool granted;
 	uint8_t *buf; /* allocated for the value, until the call hands it over */
+	uint32_t len;
 	uint32_t moved;
 	uint32_t *sums;
 	struct wire_grant grant;
+	struct wire_shared shared;
 	struct pv_wr wr;
 };
 
@@ -75,11 +108,14 @@ struct pmkv_conn {
 	uint64_t forks; /* of the process, when it was made */
 	uint64_t timeout_ns;
 	uint64_t silent_since_ns; /* 0 unless calls are waiting and nothing has moved */
-	bool evented;		  /* the caller has the descriptor */
+	uint32_t flags;
+	uint32_t memory_end; /* all from here on are free */
+	bool evented;	     /* the caller has the descriptor */
 	LIST_HEAD(, pmkv_pool) pools;
 
 	struct call_queue unsent;
 	struct call_queue releases; /* these overtake: a reservation may be waiting for them */
+	struct call_queue copies;   /* direct gets that read a mapping */
 	struct call_queue spare;
 	uint32_t call_count;	/* in use */
 	uint32_t calls_touched; /* none from here on has ever been */
@@ -93,11 +129,18 @@ struct pmkv_conn {
 	struct error err;
 	struct pv_wr sends[SEND_BUFFERS];
 	struct pv_wr receives[WIRE_RECEIVES];
+	struct memory memories[PMKV_MEMORIES_MAX];
 	struct pmkv_op *done[PMKV_INFLIGHT_OPS_MAX];
 	struct call calls[CALLS_MAX];
 	_Alignas(LINE_BYTES) uint8_t send_bytes[SEND_BUFFERS][WIRE_MESSAGE_MAX];
 	uint8_t receive_bytes[WIRE_RECEIVES][WIRE_MESSAGE_MAX];
 };
+
+/* A submitted operation has ended. */
+static inline void conn_done(struct pmkv_conn *conn, struct pmkv_op *op)
+{
+	conn->done[(conn->first_done + conn->done_count++) % PMKV_INFLIGHT_OPS_MAX] = op;
+}
 
 /* conn.c */
 int conn_check(struct pmkv_conn *conn);
@@ -116,6 +159,8 @@ int conn_ask(struct pmkv_conn *conn, struct pmkv_pool *pool, const struct wire_r
 struct call *call_new(struct pmkv_conn *conn, struct pmkv_pool *pool, struct waiter *waiter);
 void call_explain(struct pmkv_conn *conn, const struct call *call, int rc, const char *text,
 		  size_t len);
+void op_explain(struct error *err, const struct pmkv_op *op, int rc);
+uint8_t *value_alloc(size_t len);
 void call_end(struct pmkv_conn *conn, struct call *call, int rc);
 void call_release(struct pmkv_conn *conn, struct call *call, int rc);
 
@@ -125,8 +170,33 @@ int conn_receive(struct pmkv_conn *conn, const struct pv_wr *message);
 
 /* direct.c */
 void direct_write(struct pmkv_conn *conn, struct call *call);
-void direct_read(struct pmkv_conn *conn, struct call *call, const void *sums);
+void direct_read(struct pmkv_conn *conn, struct call *call, const void *sums, size_t sums_bytes);
 void direct_completed(struct pmkv_conn *conn, struct pv_wr *wr);
+void direct_copy(struct pmkv_conn *conn);
+
+/* map.c */
+int map_open(struct pmkv_pool *pool);
+void map_close(struct map *map);
+size_t map_serve(const struct op_list *list);
+
+/* memory.c; memory_find() returns any that the range touches. */
+struct memory *memory_find(struct pmkv_conn *conn, const void *addr, size_t len);
+bool memory_holds(const struct memory *memory, const void *addr, size_t len);
+bool memory_is_shared(const struct pmkv_conn *conn, const struct memory *memory);
+int memories_attach(struct pmkv_conn *conn);
+void memories_disown(struct pmkv_conn *conn);
+void memories_free(struct pmkv_conn *conn);
+
+/* That which an operation's value or buffer touches, or NULL. */
+static inline struct memory *op_memory(struct pmkv_conn *conn, const struct pmkv_op *op)
+{
+	if (!conn->memory_end)
+		return NULL;
+	if (wire_op_stores(op->opcode))
+		return memory_find(conn, op->value, op->value_len);
+	return wire_op_reads(op->opcode) && op->buf ? memory_find(conn, op->buf, op->buf_len)
+						    : NULL;
+}
 
 /* sized.c: the caller's structs, which may be newer than the library. */
 int sized_check(const void *theirs, size_t our_size, const char *name, struct error *err);

@@ -3,6 +3,8 @@ libpmkv = shared_library(
   'call.c',
   'conn.c',
   'direct.c',
+  'map.c',
+  'memory.c',
   'ops.c',
   'pool.c',
   'progress.c',

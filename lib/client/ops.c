@@ -2,28 +2,41 @@
 /* Operations in their general form: run, submit and poll. */
 #include "client/internal.h"
 
-/* The operations of one call: an array of structs of the caller's size, or of pointers. */
-struct op_list {
-	char *structs;
-	size_t stride;
-	struct pmkv_op *const *pointers;
-	size_t count;
-	bool atomic;
-};
-
-static struct pmkv_op *op_at(const struct op_list *list, size_t i)
-{
-	return list->pointers ? list->pointers[i] : (void *)(list->structs + i * list->stride);
-}
-
 static bool has_value(const struct pmkv_op *op)
 {
-	return op->opcode == PMKV_OP_PUT || op->opcode == PMKV_OP_SWAP;
+	return wire_op_stores(op->opcode) || op->opcode == PMKV_OP_SWAP;
 }
 
 static size_t key_bytes(const struct pmkv_op *op)
 {
 	return op->key_len + (op->opcode == PMKV_OP_SWAP ? op->value_len : 0);
+}
+
+static int range_check(struct pmkv_conn *conn, const struct pmkv_op *op)
+{
+	size_t len = op->opcode == PMKV_OP_READ ? op->buf_len : op->value_len;
+
+	if (op->opcode != PMKV_OP_READ && op->opcode != PMKV_OP_WRITE)
+		return failure(&conn->err, -EINVAL,
+			       "only PMKV_OP_READ and PMKV_OP_WRITE take an offset");
+	if (op->offset > PMKV_VALUE_MAX || len > PMKV_VALUE_MAX - op->offset)
+		return failure(&conn->err, -E2BIG,
+			       "the range passes %u bytes, the limit of a value", PMKV_VALUE_MAX);
+	return 0;
+}
+
+/* The CPU must never be left to touch a part of it. */
+static int foreign_check(struct pmkv_conn *conn, const struct pmkv_op *op)
+{
+	const struct memory *memory = op_memory(conn, op);
+	bool stores = wire_op_stores(op->opcode);
+
+	if (memory && memory->range.foreign &&
+	    !memory_holds(memory, stores ? op->value : op->buf,
+			  stores ? op->value_len : op->buf_len))
+		return failure(&conn->err, -EINVAL,
+			       "the bytes lie partly outside their imported memory");
+	return 0;
 }
 
 static int op_check(struct pmkv_conn *conn, const struct pmkv_op *op, bool atomic)
@@ -35,6 +48,10 @@ static int op_check(struct pmkv_conn *conn, const struct pmkv_op *op, bool atomi
 	if (rc || !op)
 		return rc;
 	rc = wire_check_op(op->opcode, op->flags, atomic, op->key_len, op->value_len, &conn->err);
+	if (!rc && unlikely(op->offset || op->opcode == PMKV_OP_READ))
+		rc = range_check(conn, op);
+	if (!rc && unlikely(conn->memory_end))
+		rc = foreign_check(conn, op);
 	if (rc)
 		return rc;
 	if (unlikely(!op->key || (has_value(op) && op->value_len && !op->value)))
@@ -88,12 +105,40 @@ static int flags_check(struct pmkv_conn *conn, const void *ops, size_t count, un
 	return 0;
 }
 
+/* Chooses how a value travels that is too long for a message, or that lies in special memory. */
+static void op_route(struct pmkv_conn *conn, struct call *call, size_t inline_max)
+{
+	const struct pmkv_op *op = call->op;
+	const struct memory *memory = op_memory(conn, op);
+	struct wire_request *request = &call->request;
+	bool foreign = memory && memory->range.foreign;
+
+	if (!wire_op_stores(op->opcode)) {
+		request->flags |= foreign ? WIRE_DIRECT : 0;
+	} else if (memory && memory_is_shared(conn, memory) && op->value_len > WIRE_INLINE_MAX &&
+		   !(request->flags & WIRE_ATOMIC) &&
+		   memory_holds(memory, op->value, op->value_len)) {
+		call->shared = (struct wire_shared){
+			.offset = (uint64_t)((const uint8_t *)op->value -
+					     (uint8_t *)memory->file.addr),
+			.len = (uint32_t)op->value_len,
+			.memory = (uint32_t)(memory - conn->memories),
+		};
+		call->data = &call->shared;
+		request->data_len = sizeof(call->shared);
+		request->flags |= WIRE_SHARED;
+	} else if (op->value_len > (foreign ? 0 : inline_max)) {
+		call->state = CALL_UNRESERVED;
+		request->data_len = 0;
+		request->flags |= WIRE_DIRECT;
+	}
+}
+
 /* A put's value goes in the message if it is at most @inline_max bytes. Returns how many do. */
 static size_t op_queue(struct pmkv_conn *conn, struct pmkv_op *op, struct waiter *waiter,
 		       uint16_t flags, size_t inline_max)
 {
 	struct call *call = call_new(conn, op->pool, waiter);
-	bool direct = op->opcode == PMKV_OP_PUT && op->value_len > MIN(inline_max, WIRE_INLINE_MAX);
 
 	op->version = 0;
 	call->op = op;
@@ -101,15 +146,20 @@ static size_t op_queue(struct pmkv_conn *conn, struct pmkv_op *op, struct waiter
 	call->data = op->value;
 	call->request = (struct wire_request){
 		.opcode = (uint16_t)op->opcode,
-		.flags = (uint16_t)(op->flags | flags | (direct ? WIRE_DIRECT : 0)),
+		.flags = (uint16_t)(op->flags | flags),
 		.handle = op->pool->handle,
 		.key_len = (uint32_t)op->key_len,
-		.data_len = has_value(op) && !direct ? (uint32_t)op->value_len : 0,
+		.data_len = has_value(op) ? (uint32_t)op->value_len : 0,
 		.expected = op->expected,
-		.arg = op->buf ? op->buf_len : PMKV_VALUE_MAX,
+		.offset = (uint32_t)op->offset,
 	};
-	if (direct)
-		call->state = CALL_UNRESERVED;
+	if (wire_op_reads(op->opcode))
+		call->request.arg32 = op->buf || op->opcode == PMKV_OP_READ
+					      ? (uint32_t)MIN(op->buf_len, PMKV_VALUE_MAX)
+					      : PMKV_VALUE_MAX;
+	inline_max = MIN(inline_max, WIRE_INLINE_MAX);
+	if (unlikely(call->request.data_len > inline_max || conn->memory_end))
+		op_route(conn, call, inline_max);
 	return op->opcode == PMKV_OP_PUT ? call->request.data_len : 0;
 }
 
@@ -152,10 +202,51 @@ static void list_fail(const struct op_list *list, size_t first, int rc)
 		op_at(list, i)->result = rc;
 }
 
+/* Requests take effect in order, so a mapping serves only gets that have none before them. */
+static bool may_map(const struct pmkv_conn *conn, const struct op_list *list)
+{
+	const struct pmkv_op *first = op_at(list, 0);
+
+	return wire_op_reads(first->opcode) && first->pool->map.view.head && !conn->call_count;
+}
+
+/* Returns how many gets needed no message. */
+static size_t run_mapped(struct pmkv_conn *conn, const struct op_list *list, struct waiter *waiter)
+{
+	struct pmkv_pool *pool = op_at(list, 0)->pool;
+	size_t count;
+
+	/* It has grown. */
+	if (unlikely(view_closed(&pool->map.view)))
+		waiter->rc = map_open(pool);
+	count = map_serve(list);
+	for (size_t i = 0; i < count && !waiter->rc; i++) {
+		waiter->failed = op_at(list, i);
+		waiter->rc = waiter->failed->result;
+		if (waiter->rc)
+			op_explain(&conn->err, waiter->failed, waiter->rc);
+	}
+	return count;
+}
+
+static size_t submit_mapped(struct pmkv_conn *conn, const struct op_list *list)
+{
+	size_t count = map_serve(list);
+
+	for (size_t i = 0; i < count; i++) {
+		struct pmkv_op *op = op_at(list, i);
+
+		if (op->result)
+			op_explain(&conn->err, op, op->result);
+		conn_done(conn, op);
+	}
+	return count;
+}
+
 static int list_run(struct pmkv_conn *conn, const struct op_list *list)
 {
 	struct waiter waiter = { 0 };
-	size_t next = 0;
+	size_t next = may_map(conn, list) ? run_mapped(conn, list, &waiter) : 0;
 
 	while (conn->ep && (next < list->count || waiter.calls)) {
 		next = list_queue(conn, list, next, &waiter);
@@ -209,12 +300,13 @@ int pmkv_submit(struct pmkv_conn *conn, struct pmkv_op *const *ops, size_t count
 		return rc;
 
 	conn->submitted += (uint32_t)count;
-	list_queue(conn, &list, 0, NULL);
-	/* Where a provider gathers sends, this is what starts them; an embedded shard finishes
-	 * here. */
-	do
+	list_queue(conn, &list, may_map(conn, &list) ? submit_mapped(conn, &list) : 0, NULL);
+	/* Where a provider gathers sends, this starts them; an embedded shard finishes here. */
+	while (conn->call_count) {
 		conn_progress(conn);
-	while (conn->shard && conn->call_count);
+		if (!conn->shard)
+			break;
+	}
 	conn_arm(conn);
 	return 0;
 }

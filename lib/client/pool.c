@@ -41,6 +41,12 @@ static int pool_open(struct pmkv_conn *conn, const char *name, struct wire_reque
 	pool->handle = (uint16_t)waiter.reply.result;
 	memcpy(pool->name, name, request->key_len);
 	LIST_INSERT_HEAD(&conn->pools, pool, link);
+	rc = map_open(pool);
+	if (rc) {
+		LIST_REMOVE(pool, link);
+		free(pool);
+		return rc;
+	}
 	*out = pool;
 	return 0;
 }
@@ -87,6 +93,7 @@ int pmkv_pool_close(struct pmkv_pool *pool)
 	rc = pool_ask(pool, &(struct wire_request){ .opcode = WIRE_POOL_CLOSE });
 	if (pool->conn)
 		LIST_REMOVE(pool, link);
+	map_close(&pool->map);
 	free(pool);
 	return rc;
 }

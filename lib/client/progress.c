@@ -50,9 +50,14 @@ bool conn_progress(struct pmkv_conn *conn)
 	bool moved = false;
 	size_t count;
 
+	if (unlikely(!STAILQ_EMPTY(&conn->copies))) {
+		direct_copy(conn);
+		conn->silent_since_ns = 0;
+		moved = true;
+	}
 	conn_send(conn);
 	if (conn->shard)
-		moved = shard_step(conn->shard);
+		moved |= shard_step(conn->shard);
 
 	count = pv_cq_poll(conn->cq, events, POLL_EVENTS);
 	for (size_t i = 0; i < count; i++) {
@@ -111,7 +116,7 @@ void conn_arm(struct pmkv_conn *conn)
 	if (conn->call_count)
 		conn->silent_since_ns = conn->silent_since_ns ?: monotonic_ns();
 	pv_cq_arm(conn->cq, conn->call_count ? conn->silent_since_ns + conn->timeout_ns : 0);
-	if (conn->done_count)
+	if (conn->done_count || !STAILQ_EMPTY(&conn->copies))
 		pv_cq_wake(conn->cq);
 }
 

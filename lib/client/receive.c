@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* Replies. Nothing in them is believed unchecked: -EPROTO ends the connection. */
-#include <stdlib.h>
-
 #include "client/internal.h"
 
 static int take_grant(struct call *call, const struct wire_reply *reply, size_t sums_bytes)
@@ -24,7 +22,7 @@ static int on_reserved(struct pmkv_conn *conn, struct call *call, const struct w
 	}
 	if (take_grant(call, reply, 0))
 		return -EPROTO;
-	call->request.arg = call->grant.id;
+	call->request.arg32 = (uint32_t)call->grant.id;
 	direct_write(conn, call);
 	return 0;
 }
@@ -33,23 +31,27 @@ static int on_value(struct pmkv_conn *conn, struct call *call, const struct wire
 {
 	const struct wire_grant *grant = (const void *)(reply + 1);
 	bool direct = reply->flags & WIRE_DIRECT;
-	size_t len = reply->result;
+	bool whole = call->request.opcode == PMKV_OP_GET;
+	bool unseen = call->request.flags & WIRE_DIRECT;
+	uint32_t len = whole ? reply->result : call->request.arg32;
+	size_t sums_bytes = unseen ? 0 : wire_sums_bytes(whole ? 0 : call->request.offset, len);
 
-	if (len > call->request.arg || (!direct && len != reply->data_len) ||
-	    (direct && (!len || take_grant(call, reply, block_count(len) * sizeof(uint32_t)))))
+	if ((whole && len > call->request.arg) ||
+	    (!direct && (len != reply->data_len || (unseen && len))) ||
+	    (direct && (!len || take_grant(call, reply, sums_bytes))))
 		return -EPROTO;
 
 	if (!call->op->buf) {
-		call->buf = malloc(len + 1);
+		call->buf = value_alloc(len);
 		if (!call->buf) {
 			call_explain(conn, call, -ENOMEM, NULL, 0);
 			call_release(conn, call, -ENOMEM);
 			return 0;
 		}
-		call->buf[len] = '\0';
 	}
 	if (direct) {
-		direct_read(conn, call, grant + 1);
+		call->len = len;
+		direct_read(conn, call, grant + 1, sums_bytes);
 	} else {
 		memcpy(call->buf ?: call->op->buf, reply + 1, len);
 		call_end(conn, call, 0);
@@ -63,12 +65,15 @@ static int on_reply(struct pmkv_conn *conn, struct call *call, const struct wire
 	struct waiter *waiter = call->waiter;
 
 	if (opcode == WIRE_RELEASE) {
-		call_end(conn, call, call->rc);
+		if (reply->status && !call->rc)
+			call_explain(conn, call, reply->status, (const char *)(reply + 1),
+				     reply->data_len);
+		call_end(conn, call, call->rc ?: reply->status);
 		return 0;
 	}
 	if (call->op) {
 		call->op->version = reply->version;
-		if (opcode == PMKV_OP_GET || opcode == PMKV_OP_STAT)
+		if (wire_op_reads(opcode) || opcode == PMKV_OP_STAT)
 			call->op->value_len = reply->result;
 	} else if (!reply->status) {
 		waiter->reply = *reply;
@@ -76,7 +81,7 @@ static int on_reply(struct pmkv_conn *conn, struct call *call, const struct wire
 			memcpy(waiter->data, reply + 1, MIN(reply->data_len, waiter->data_max));
 	}
 
-	if (!reply->status && call->op && opcode == PMKV_OP_GET)
+	if (!reply->status && call->op && wire_op_reads(opcode))
 		return on_value(conn, call, reply);
 	if (reply->status && !(call->op && reply->flags & WIRE_ABORTED))
 		call_explain(conn, call, reply->status, (const char *)(reply + 1), reply->data_len);

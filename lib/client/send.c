@@ -57,7 +57,7 @@ static bool pack_group(struct pmkv_conn *conn, struct call_queue *queue, struct 
 		if (unlikely(call->state == CALL_UNRESERVED))
 			pack_reserve(conn, message, call);
 		ready &= call->state == CALL_READY;
-		refused |= call->rc && call->request.opcode == PMKV_OP_PUT;
+		refused |= call->rc && wire_op_stores(call->request.opcode);
 		bytes += wire_request_size(&call->request);
 		count++;
 		more = linked(call);
@@ -74,7 +74,7 @@ static bool pack_group(struct pmkv_conn *conn, struct call_queue *queue, struct 
 		}
 		pack(conn, message, call, &call->request);
 		call->state = CALL_SENT;
-		conn->gets += call->request.opcode == PMKV_OP_GET;
+		conn->gets += wire_op_reads(call->request.opcode);
 	}
 	return true;
 }

@@ -228,7 +228,8 @@ int serve_pool_info(struct call *call)
 	*info = (struct pmkv_pool_info){
 		.size = sizeof(*info),
 		.flags = (usage.ordered ? PMKV_POOL_ORDERED : 0) |
-			 (usage.damaged ? PMKV_POOL_DAMAGED : 0),
+			 (usage.damaged ? PMKV_POOL_DAMAGED : 0) |
+			 (call->pool->media->unsafe_shutdown ? PMKV_POOL_UNSAFE_SHUTDOWN : 0),
 		.durability = medium.durability,
 		.medium = medium.medium,
 		.total_bytes = usage.total_bytes,

@@ -9,9 +9,13 @@
 #include <string.h>
 #include <syslog.h>
 
+#include "base/shared.h"
 #include "shard/outbox.h"
 #include "shard/shard.h"
 #include "store/store.h"
+
+/* Blocks to copy, or to checksum and flush, in one round. */
+#define SLICE_BLOCKS 4U
 
 /* A pool that is loaded, or that a job is working on. */
 struct pool {
@@ -22,10 +26,11 @@ struct pool {
 	uint32_t users; /* handles, and jobs whose client has not had the result */
 	uint32_t gates; /* messages that wait for its commits */
 	uint64_t ticket;
-	bool touched; /* in this round, so it is on the shard's list */
-	bool wrote;   /* likewise */
-	bool working; /* its store has slices of work left */
-	bool failed;  /* memory holds writes that the disk does not */
+	uint64_t stamp; /* the store's number for that commit */
+	bool touched;	/* in this round, so it is on the shard's list */
+	bool wrote;	/* likewise */
+	bool working;	/* its store has slices of work left */
+	bool failed;	/* memory holds writes that the disk does not */
 	struct error failure;
 	LIST_ENTRY(pool) link;
 	SLIST_ENTRY(pool) touched_link;
@@ -64,6 +69,7 @@ struct handle {
 enum grant_state {
 	GRANT_FREE,
 	GRANT_PIN,     /* the client may read */
+	GRANT_STAGED,  /* likewise, a copy of bytes too few to pin */
 	GRANT_OPEN,    /* the client may write */
 	GRANT_SEALING, /* it no longer may */
 	GRANT_IN_USE,  /* by a put that is being applied */
@@ -74,10 +80,19 @@ struct grant {
 	uint32_t generation;
 	struct handle *handle;
 	struct pv_mr mr;
+	uint32_t unverified; /* the range of a pin that is to be verified at its release */
+	uint32_t unverified_end;
 	union {
 		struct store_extent extent;
 		struct store_pin pin;
+		void *staged;
 	};
+};
+
+/* Memory that a client has shared. */
+struct memory {
+	struct shared file;
+	uint64_t epoch; /* its first word, as it was then */
 };
 
 /* One client's connection. */
@@ -92,11 +107,14 @@ struct session {
 	uint32_t grant_end;    /* all from here on are free */
 	uint64_t heartbeat_ns;
 	struct job *job;
+	struct store_draft draft;    /* of its next request, */
+	struct handle *draft_handle; /* if that has begun one */
 	LIST_ENTRY(session) link;
 	TAILQ_ENTRY(session) active_link;
 	struct pv_wr receives[WIRE_RECEIVES];
 	struct outbox outbox;
 	struct handle handles[WIRE_HANDLES_MAX];
+	struct memory memories[PMKV_MEMORIES_MAX];
 	struct grant grants[WIRE_GRANTS_MAX];
 	_Alignas(LINE_BYTES) uint8_t messages[WIRE_RECEIVES][WIRE_MESSAGE_MAX];
 };
@@ -106,6 +124,7 @@ struct shard {
 	struct catalog *catalog;
 	struct shard_opts opts;
 	cpu_set_t job_cpus; /* from before the shard's thread was pinned */
+	struct shared life; /* tells local clients that its thread lives */
 	atomic_bool stopping;
 	bool progress; /* in this round */
 	uint32_t working_pools;
@@ -159,16 +178,25 @@ int call_store_result(struct call *call, int rc);
 int call_may_write(struct call *call);
 
 /* keys.c */
+void draft_cancel(struct session *session);
 int serve_get(struct call *call);
 int serve_change(struct call *call);
+int serve_long(struct call *call);
 int serve_atomic(struct call *call);
 
 /* grants.c */
 int serve_reserve(struct call *call);
 int serve_release(struct call *call);
-int grant_pin(struct call *call, const struct store_item *item);
+int grant_read(struct call *call, const struct store_item *item, uint32_t offset, uint32_t len);
+int grant_revoke(struct call *call, const struct wire_request *request, struct grant **out);
 int grant_seal(struct call *call, const struct wire_request *request, struct grant **out);
 void grant_free(struct session *session, struct grant *grant, bool stored);
+
+/* local.c */
+int serve_pool_map(struct call *call);
+int serve_share(struct call *call);
+int shared_value(struct call *call, struct store_op *op);
+void life_end(struct shard *shard);
 
 /* search.c */
 int serve_search(struct call *call);

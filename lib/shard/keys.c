@@ -4,14 +4,18 @@
 
 #define OP_FLAGS (PMKV_EXCL | PMKV_IF_VERSION)
 
+/* GET and READ. */
 int serve_get(struct call *call)
 {
 	const struct wire_request *request = call->request;
 	struct store *store = call->pool->store;
 	struct pmkv_stats *stats = &call->shard->stats;
+	bool whole = request->opcode == PMKV_OP_GET;
+	uint32_t offset = whole ? 0 : request->offset;
 	struct store_item item;
-	int rc = wire_check_op(PMKV_OP_GET, request->flags, false, request->key_len, 0,
-			       &call->shard->err);
+	uint32_t len;
+	int rc = wire_check_op(request->opcode, request->flags & OP_FLAGS, false, request->key_len,
+			       0, &call->shard->err);
 
 	if (rc)
 		return rc;
@@ -24,14 +28,15 @@ int serve_get(struct call *call)
 	call->reply->result = item.value_len;
 	if (request->flags & PMKV_IF_VERSION && request->expected != item.version)
 		return -ECANCELED;
-	if (item.value_len > request->arg)
+	len = whole ? item.value_len : request->arg32;
+	if (whole ? len > request->arg : (uint64_t)offset + len > item.value_len)
 		return -ERANGE;
-	stats->bytes_out += item.value_len;
-	if (item.value_len > WIRE_INLINE_MAX)
-		return grant_pin(call, &item);
+	stats->bytes_out += len;
+	if (len > (request->flags & WIRE_DIRECT ? 0 : WIRE_INLINE_MAX))
+		return grant_read(call, &item, offset, len);
 
-	call->reply->data_len = item.value_len;
-	rc = store_read(store, &item, reply_data(call));
+	call->reply->data_len = len;
+	rc = store_read_range(store, &item, offset, len, reply_data(call));
 	return rc ? call_store_result(call, rc) : 0;
 }
 
@@ -90,6 +95,8 @@ static void op_settle(struct call *call, const struct store_op *op, int rc)
 		stats->erases += op->opcode == PMKV_OP_ERASE;
 		stats->direct_puts += op->extent != NULL;
 		stats->bytes_in += op->opcode == PMKV_OP_PUT ? op->value_len : 0;
+		if (op->extent && !grant_of(op)->mr.copied)
+			stats->zero_copy_bytes += op->value_len;
 	}
 	if (op->extent && rc == -EAGAIN)
 		grant_of(op)->state = GRANT_SEALING;
@@ -107,14 +114,84 @@ static void op_reply(const struct call *call, const struct store_op *op)
 int serve_change(struct call *call)
 {
 	struct store_op op;
-	int rc = op_prepare(call, call->request, &op);
+	int rc;
 
+	if (unlikely(call->request->flags & WIRE_SHARED))
+		return serve_long(call);
+	rc = op_prepare(call, call->request, &op);
 	if (rc)
 		return rc;
 	rc = store_apply(call->pool->store, &op);
 	op_settle(call, &op, rc);
 	op_reply(call, &op);
 	return rc ? call_store_result(call, rc) : 0;
+}
+
+void draft_cancel(struct session *session)
+{
+	if (session->draft_handle)
+		store_draft_cancel(session->draft_handle->pool->store, &session->draft);
+	session->draft_handle = NULL;
+}
+
+/* Finds the bytes: in the message, in shared memory, or in *@grant. */
+static int long_prepare(struct call *call, struct store_op *op, struct grant **grant)
+{
+	const struct wire_request *request = call->request;
+	uint32_t way = request->flags & ~OP_FLAGS;
+	int rc = 0;
+
+	*op = (struct store_op){
+		.opcode = request->opcode,
+		.flags = request->flags & OP_FLAGS,
+		.expected = request->expected,
+		.key = call->key,
+		.value = wire_data(request),
+		.value_len = request->data_len,
+		.offset = request->opcode == PMKV_OP_WRITE ? request->offset : 0,
+	};
+	if (way == WIRE_SHARED)
+		rc = shared_value(call, op);
+	else if (way == WIRE_DIRECT && !request->data_len)
+		rc = grant_revoke(call, request, grant);
+	else if (way || request->data_len > WIRE_INLINE_MAX)
+		rc = failure(&call->shard->err, -EINVAL, "the request is malformed");
+	if (*grant) {
+		op->value = (*grant)->extent.data;
+		op->value_len = (*grant)->extent.len;
+	}
+	return rc
+		       ?: wire_check_op(op->opcode, op->flags, false, request->key_len,
+					op->value_len, &call->shard->err);
+}
+
+/* A WRITE, or a PUT from shared memory: the store may copy for several rounds. */
+int serve_long(struct call *call)
+{
+	struct session *session = call->session;
+	struct pmkv_stats *stats = &call->shard->stats;
+	struct grant *grant = NULL;
+	struct store_op op;
+	int rc = long_prepare(call, &op, &grant) ?: call_may_write(call);
+
+	if (!rc) {
+		session->draft_handle = call->handle;
+		rc = store_apply_slice(call->pool->store, &op, &session->draft, SLICE_BLOCKS);
+		if (rc == -EINPROGRESS) {
+			call->shard->progress = session->slow = true;
+			return -EAGAIN;
+		}
+		call->reply->version = op.version;
+		rc = call_store_result(call, rc);
+	}
+	if (grant && rc != -EAGAIN)
+		grant_free(session, grant, false);
+	if (!rc) {
+		stats->puts++;
+		stats->direct_puts += !!(call->request->flags & (WIRE_DIRECT | WIRE_SHARED));
+		stats->bytes_in += op.value_len;
+	}
+	return rc;
 }
 
 /* Prepares the batch's operations. *@count is how many are ready; on failure, the next failed. */

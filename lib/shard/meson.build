@@ -5,6 +5,7 @@ shard = declare_dependency(
     'grants.c',
     'jobs.c',
     'keys.c',
+    'local.c',
     'outbox.c',
     'pool.c',
     'search.c',

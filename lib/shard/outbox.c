@@ -51,8 +51,10 @@ bool outbox_send(struct outbox *outbox, struct shard *shard, struct pv_ep *ep)
 	for (; outbox->closed != outbox->begun; outbox->closed++) {
 		struct outbox_message *message = message_at(outbox, outbox->closed);
 
-		if (message->pool)
+		if (message->pool) {
 			message->ticket = message->pool->ticket;
+			message->stamp = message->pool->stamp;
+		}
 	}
 
 	for (; outbox->posted != outbox->closed; outbox->posted++) {
@@ -65,6 +67,8 @@ bool outbox_send(struct outbox *outbox, struct shard *shard, struct pv_ep *ep)
 				break;
 			if (rc)
 				message_fail(message);
+			else
+				store_settle(message->pool->store, message->stamp);
 			message->pool->gates--;
 		}
 		pv_post(ep, &message->wr);

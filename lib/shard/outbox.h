@@ -19,6 +19,7 @@ struct outbox_message {
 	struct pv_wr wr;
 	struct pool *pool; /* NULL if it waits for none */
 	uint64_t ticket;
+	uint64_t stamp;
 };
 
 struct outbox {

@@ -70,6 +70,7 @@ void pools_commit(struct shard *shard)
 
 		SLIST_REMOVE_HEAD(&shard->touched, touched_link);
 		store_publish(pool->store);
+		pool->stamp = store_stamp(pool->store);
 		pool->ticket = pool->media->ops->commit(pool->media);
 		shard->stats.commits += pool->wrote;
 		pool->touched = false;
@@ -83,6 +84,7 @@ int pool_reached(struct shard *shard, struct pool *pool, uint64_t ticket)
 
 	if (unlikely(rc && rc != -EAGAIN) && !pool->failed) {
 		pool->failed = true;
+		store_view_close(pool->store);
 		error_set(&pool->failure, "%s (every handle on it must be closed first)",
 			  shard->err.text);
 		shard_log(shard, LOG_ERR, "%s", pool->failure.text);

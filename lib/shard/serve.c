@@ -18,7 +18,7 @@ struct window {
 
 static bool on_key(const struct wire_request *request)
 {
-	return request->opcode >= PMKV_OP_GET && request->opcode <= PMKV_OP_SWAP;
+	return request->opcode >= PMKV_OP_GET && request->opcode <= PMKV_OP_WRITE;
 }
 
 static struct handle *handle_of(struct session *session, const struct wire_request *request)
@@ -115,17 +115,20 @@ static const struct {
 	bool on_pool;
 } handlers[] = {
 #define KEY_FLAGS (PMKV_EXCL | PMKV_IF_VERSION | WIRE_ATOMIC | WIRE_LINKED | WIRE_DIRECT)
-	[PMKV_OP_GET] = { serve_get, PMKV_IF_VERSION, true },
-	[PMKV_OP_PUT] = { serve_change, KEY_FLAGS, true },
+	[PMKV_OP_GET] = { serve_get, PMKV_IF_VERSION | WIRE_DIRECT, true },
+	[PMKV_OP_PUT] = { serve_change, KEY_FLAGS | WIRE_SHARED, true },
 	[PMKV_OP_ERASE] = { serve_change, KEY_FLAGS, true },
 	[PMKV_OP_STAT] = { serve_change, KEY_FLAGS, true },
 	[PMKV_OP_SWAP] = { serve_change, KEY_FLAGS, true },
+	[PMKV_OP_READ] = { serve_get, PMKV_IF_VERSION | WIRE_DIRECT, true },
+	[PMKV_OP_WRITE] = { serve_long, PMKV_IF_VERSION | WIRE_DIRECT | WIRE_SHARED, true },
 	[WIRE_HELLO] = { serve_hello, 0, false },
 	[WIRE_STATS] = { serve_stats, 0, false },
 	[WIRE_POOL_LIST] = { serve_pool_list, 0, false },
 	[WIRE_POOL_CREATE] = { serve_pool_open, PMKV_EXCL | PMKV_RDONLY, false },
 	[WIRE_POOL_OPEN] = { serve_pool_open, PMKV_RDONLY, false },
 	[WIRE_POOL_DELETE] = { serve_pool_delete, 0, false },
+	[WIRE_SHARE] = { serve_share, 0, false },
 	[WIRE_POOL_CLOSE] = { serve_pool_close, 0, true },
 	[WIRE_POOL_GROW] = { serve_pool_grow, 0, true },
 	[WIRE_POOL_INFO] = { serve_pool_info, 0, true },
@@ -134,6 +137,7 @@ static const struct {
 	[WIRE_RELEASE] = { serve_release, 0, true },
 	[WIRE_FIND] = { serve_search, 0, true },
 	[WIRE_ITERATE] = { serve_search, 0, true },
+	[WIRE_POOL_MAP] = { serve_pool_map, 0, true },
 };
 
 /* Checks what all requests share, and finds the pool. */
@@ -190,6 +194,8 @@ static bool serve_request(struct call *call, const struct wire_request *request)
 	rc = rc ?: handlers[request->opcode].serve(call);
 	if (rc == -EAGAIN)
 		return false;
+	if (unlikely(call->session->draft_handle))
+		draft_cancel(call->session);
 	call_reply(call, rc);
 	refuse_batch(call);
 	return true;

@@ -46,10 +46,13 @@ void session_close(struct shard *shard, struct session *session)
 	pv_close(session->ep);
 	session->ep = NULL;
 
+	draft_cancel(session);
 	for (uint32_t i = 0; i < WIRE_HANDLES_MAX; i++) {
 		if (session->handles[i].pool)
 			handle_close(session, &session->handles[i]);
 	}
+	for (uint32_t i = 0; i < PMKV_MEMORIES_MAX; i++)
+		shared_free(&session->memories[i].file);
 	if (session->job)
 		job_finish(session);
 	outbox_discard(&session->outbox);

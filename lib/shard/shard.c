@@ -74,6 +74,7 @@ void shard_destroy(struct shard *shard)
 
 	LIST_FOREACH_SAFE(session, &shard->sessions, link, next_session)
 		session_close(shard, session);
+	life_end(shard);
 	jobs_reap(shard, true);
 	LIST_FOREACH_SAFE(pool, &shard->pools, link, next_pool) {
 		pool_unload(pool->media, pool->store);

@@ -27,6 +27,12 @@ struct catalog_info shard_info(const struct shard *shard);
 /* The queue on which clients arrive: for pv_listen() and pv_pair(). */
 struct pv_cq *shard_cq(struct shard *shard);
 
+/*
+ * For an embedded shard's client, which has pool @name open: where the pool lies.
+ * Returns the descriptor of its view, which stays the shard's, or -errno.
+ */
+int shard_lend(struct shard *shard, const char *name, const uint8_t **base, uint64_t *bytes);
+
 /* One round of work, without sleeping. Returns whether it found any. */
 bool shard_step(struct shard *shard);
 

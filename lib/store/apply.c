@@ -16,7 +16,7 @@ struct target {
 struct source {
 	const void *bytes;
 	struct value_ref ref; /* its offset is 0 for bytes */
-	bool swapped;	      /* the old value lives on under another key */
+	bool kept;	      /* the old value lives on, under this key or another */
 };
 
 static int target_find(struct store *store, const struct store_key *key, bool write,
@@ -119,7 +119,7 @@ static int put(struct store *store, const struct store_key *key, const struct so
 	entry_finish(&entry);
 	index_write(store, home, hop, &entry);
 
-	hops = fresh ? home->hops : target_remove(store, target, source->swapped);
+	hops = fresh ? home->hops : target_remove(store, target, source->kept);
 	batch_stage(store, home, hops | BIT(hop), fresh);
 	*version = entry.version;
 	return 0;
@@ -131,9 +131,9 @@ static struct source source_of(const struct store_item *item, uint8_t *copy)
 	const struct bucket *entry = item->bucket;
 
 	if (entry->shape & SHAPE_VALUE_OUT)
-		return (struct source){ .ref = entry->value, .swapped = true };
+		return (struct source){ .ref = entry->value, .kept = true };
 	memcpy(copy, item->value, item->value_len);
-	return (struct source){ .bytes = copy, .ref.len = item->value_len, .swapped = true };
+	return (struct source){ .bytes = copy, .ref.len = item->value_len, .kept = true };
 }
 
 /* Only within an atomic batch. On -ENOBUCKET, *@crowded is the hash that found none. */
@@ -247,5 +247,25 @@ int store_apply_atomic(struct store *store, struct store_op *ops, size_t count, 
 		rc = tries > count ? segment_split(store, crowded)
 				   : index_make_room(store, crowded);
 	}
+	return rc;
+}
+
+/* Stages, as an atomic batch of its own, a new version of a key whose value stays at @ref. */
+int apply_renew(struct store *store, struct store_op *op, const struct value_ref *ref)
+{
+	struct source source = { .ref = *ref, .kept = true };
+	struct target target;
+	int rc;
+
+	store_publish(store);
+	do {
+		rc = target_find(store, &op->key, true, &target)
+			     ?: put(store, &op->key, &source, &target, &op->version);
+		if (rc != -ENOBUCKET) {
+			store->batch.atomic = !rc;
+			return rc;
+		}
+		rc = index_make_room(store, op->key.hash);
+	} while (!rc);
 	return rc;
 }

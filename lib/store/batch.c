@@ -91,6 +91,7 @@ static void batch_reset(struct batch *batch)
 	batch->change_count = 0;
 	batch->given_count = 0;
 	batch->taken_count = 0;
+	batch->patch_count = 0;
 	batch->atomic = false;
 	batch->clock_read = false;
 }
@@ -119,11 +120,14 @@ static void store_hops(struct store *store)
 	const struct batch *batch = &store->batch;
 	uint32_t count = batch->change_count;
 
-	if (batch->atomic && count > 1) {
+	for (uint32_t i = 0; i < count; i++)
+		stamps_touch(store, offset_of(store, batch->changes[i].home.buckets) / CHUNK_BYTES);
+
+	if (batch->atomic && batch->patch_count + count > 1) {
 		for (uint32_t i = 0; i < count; i++)
-			redo_add(store, i, hop_word(&batch->changes[i]),
+			redo_add(store, batch->patch_count + i, hop_word(&batch->changes[i]),
 				 batch->changes[i].home.hops);
-		redo_commit(store, count);
+		redo_commit(store, batch->patch_count + count);
 		return;
 	}
 

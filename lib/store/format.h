@@ -150,6 +150,11 @@ static_assert(SEGMENT_BUCKETS * sizeof(struct bucket) == CHUNK_BYTES, "a segment
 /* The entry: all of a bucket but its hop word. */
 #define ENTRY_BYTES (sizeof(struct bucket) - offsetof(struct bucket, version))
 
+static inline uint32_t entry_key_len(const struct bucket *entry)
+{
+	return entry->shape & SHAPE_KEY_MASK;
+}
+
 static inline uint64_t sums_offset(uint32_t value_len)
 {
 	return align_up(value_len, 8);

@@ -32,7 +32,7 @@ static int home_prepare(struct store *store, uint32_t chunk, bool write, const s
 		return rebuild_segment(store, chunk);
 	if (store->media->inherited) {
 		/* The word is about to be believed, so a power cut must not take it back. */
-		media_flush(store->media, &home->buckets[home->index].hop, sizeof(uint64_t));
+		media_adopt(store->media, &home->buckets[home->index].hop, sizeof(uint64_t));
 		media_fence(store->media);
 	}
 	return 0;

@@ -5,8 +5,10 @@
 
 #include <inttypes.h>
 
+#include "base/shared.h"
 #include "store/heap.h"
 #include "store/store.h"
+#include "store/view.h"
 
 /* A segment splits at 92% full, and two merge when they would fill a quarter of one. */
 #define SPLIT_ENTRIES 944U
@@ -63,6 +65,7 @@ struct batch {
 	uint32_t change_count;
 	uint32_t given_count;
 	uint32_t taken_count;
+	uint32_t patch_count; /* records at the start of the redo log, which change with it */
 	bool atomic;
 	bool clock_read;
 	uint16_t finder[FINDER_SLOTS]; /* a hash table of changes, each plus one */
@@ -107,6 +110,13 @@ struct store {
 	int ordered_damage;  /* -EUCLEAN if its build had to pass over some keys */
 	bool ordered_failed; /* its build ran out of memory, and that is not yet reported */
 
+	struct view_head *view; /* NULL if it has none */
+	struct shared view_file;
+	uint32_t view_depth;
+	bool stamped;	  /* since the last commit */
+	uint64_t commits; /* that stamped something */
+	uint64_t settled;
+
 	uint64_t splits;
 	uint64_t merges;
 	uint64_t displacements;
@@ -118,6 +128,7 @@ struct store {
 	/* For work on whole segments. */
 	const struct bucket *entries[SEGMENT_BUCKETS];
 	struct bucket draft[SEGMENT_BUCKETS];
+	uint8_t block[BLOCK_BYTES]; /* for work on a value */
 };
 
 static inline uint64_t offset_of(const struct store *store, const void *addr)
@@ -175,6 +186,25 @@ int redo_recover(struct store *store);
 uint64_t version_next(struct store *store);
 void version_close(struct store *store);
 
+/* stamps.c: the store's side of its view. */
+void stamps_show(struct store *store, uint32_t chunk, bool shown);
+void stamps_directory(struct store *store, uint64_t first, uint64_t count);
+
+/* Before a segment changes, or a value that it holds. */
+static inline void stamps_touch(struct store *store, uint64_t chunk)
+{
+	if (!store->view)
+		return;
+	store->stamped = true;
+	atomic_store_explicit(&view_slots(store->view)[chunk].stamp, store->commits + 1,
+			      memory_order_relaxed);
+	/* Orders the stamp before the change. */
+	atomic_thread_fence(memory_order_release);
+}
+
+/* apply.c */
+int apply_renew(struct store *store, struct store_op *op, const struct value_ref *ref);
+
 /* batch.c: staging and publishing. */
 const struct change *batch_find(const struct store *store, const struct bucket *home);
 void batch_stage(struct store *store, const struct home *home, uint64_t hops, bool keys_differ);
@@ -189,13 +219,12 @@ void entry_finish(struct bucket *entry);
 void entry_item(const struct store *store, const struct bucket *entry, struct store_item *item);
 int entry_verify_key(struct store *store, const struct store_item *item);
 
-static inline uint32_t entry_key_len(const struct bucket *entry)
-{
-	return entry->shape & SHAPE_KEY_MASK;
-}
-
 /* value.c: values out of line. */
 int value_write(struct store *store, const void *bytes, uint32_t len, struct value_ref *ref);
+int value_read(struct store *store, const struct blocks *value, uint32_t offset, uint32_t len,
+	       void *buf);
+void extent_append(struct store *store, struct store_extent *extent, const void *bytes,
+		   uint32_t sum);
 struct value_ref value_of_extent(const struct store *store, const struct store_extent *extent);
 void value_release(struct store *store, struct extent extent);
 
@@ -208,6 +237,7 @@ void index_write(struct store *store, const struct home *home, int hop, const st
 int index_make_room(struct store *store, uint64_t hash);
 
 /* segment.c: whole segments and the directory. */
+uint32_t depth_limit(uint64_t chunks);
 int directory_grow(struct store *store, uint64_t chunks);
 bool directory_add(struct store *store, uint32_t chunk, uint32_t depth, uint32_t prefix);
 bool directory_next(const struct store *store, uint64_t *hash);

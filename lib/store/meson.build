@@ -5,16 +5,19 @@ store_sources = files(
   'entry.c',
   'heap.c',
   'index.c',
+  'range.c',
   'rbtree.c',
   'rebuild.c',
   'redo.c',
   'scan.c',
   'segment.c',
   'space.c',
+  'stamps.c',
   'store.c',
   'table.c',
   'value.c',
   'version.c',
+  'view.c',
 )
 
 # The store knows media.h alone, so it links with any medium.

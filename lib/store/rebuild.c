@@ -27,7 +27,7 @@ static int segment_scan(struct store *store, uint32_t chunk)
 		return count;
 	if (store->media->inherited) {
 		/* Space that these words gave up will be used again, so they must hold. */
-		media_flush(store->media, buckets, CHUNK_BYTES);
+		media_adopt(store->media, buckets, CHUNK_BYTES);
 		media_fence(store->media);
 	}
 	for (int i = 0; i < count; i++) {
@@ -55,6 +55,8 @@ int rebuild_segment(struct store *store, uint32_t chunk)
 	segment->state = rc ? SEGMENT_DAMAGED : SEGMENT_READY;
 	if (rc)
 		store->damaged = true;
+	else if (store->media->inherited)
+		stamps_show(store, chunk, true);
 	return rc;
 }
 

@@ -11,11 +11,15 @@ static void redo_apply(struct store *store, uint64_t count)
 {
 	struct header *header = store->header;
 
-	for (uint64_t i = 0; i < count; i++) {
+	for (uint64_t i = 0, run = 1; i < count; i++, run++) {
 		uint64_t *word = (void *)(store->base + header->redo[i].offset);
 
 		__atomic_store_n(word, header->redo[i].word, __ATOMIC_RELEASE);
-		media_flush(store->media, word, sizeof(*word));
+		if (i + 1 < count &&
+		    header->redo[i + 1].offset == header->redo[i].offset + sizeof(*word))
+			continue;
+		media_flush(store->media, word + 1 - run, run * sizeof(*word));
+		run = 0;
 	}
 	/* The words, before the log is retired. */
 	media_fence(store->media);

@@ -7,7 +7,7 @@
 #include "store/internal.h"
 
 /* Eight times the prefixes that a pool full of segments needs: random hashes never reach it. */
-static uint32_t depth_limit(uint64_t chunks)
+uint32_t depth_limit(uint64_t chunks)
 {
 	return 64 - (uint32_t)__builtin_clzll(chunks) + 3;
 }
@@ -36,6 +36,8 @@ static bool directory_set(struct store *store, uint32_t chunk, uint32_t depth, u
 	store->segments[chunk].depth = (uint8_t)depth;
 	store->segments[chunk].prefix = prefix;
 	store->segment_count++;
+	stamps_show(store, chunk, true);
+	stamps_directory(store, prefix * span, span);
 	return vacant;
 }
 
@@ -151,6 +153,7 @@ static bool segment_build(struct store *store, uint32_t chunk, uint32_t depth, u
 static void segment_retire(struct store *store, uint32_t chunk)
 {
 	store->segment_count--;
+	stamps_show(store, chunk, false);
 	heap_add(&store->heap, chunk, 1);
 }
 

@@ -20,6 +20,7 @@ int store_no_space(struct store *store, uint64_t bytes)
 
 static void store_free(struct store *store)
 {
+	store_view_close(store);
 	ordered_drop(store);
 	heap_destroy(&store->heap);
 	vm_free(store->directory);

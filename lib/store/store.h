@@ -51,17 +51,26 @@ struct store_pin {
 	const uint32_t *sums; /* one for each block */
 	uint32_t len;
 	bool orphaned; /* no entry holds the value any more */
+	bool drafting; /* it is a draft's base */
 	LIST_ENTRY(store_pin) link;
 };
 
-/* One operation: PMKV_OP_PUT, _ERASE, _STAT or _SWAP. */
+/* A value that is being put together in slices. It is all zeros between operations. */
+struct store_draft {
+	struct store_extent extent;
+	struct store_pin base; /* the value that a range is written over */
+	uint64_t base_version;
+};
+
+/* One operation: any but PMKV_OP_GET and _READ. */
 struct store_op {
 	enum pmkv_opcode opcode;
 	unsigned flags; /* PMKV_EXCL, PMKV_IF_VERSION */
 	uint64_t expected;
 	struct store_key key;
-	const void *value;  /* PUT: the bytes; SWAP: the other key */
+	const void *value;  /* PUT and WRITE: the bytes; SWAP: the other key */
 	uint32_t value_len; /* out for STAT */
+	uint32_t offset;    /* WRITE; else 0 */
 	/* PUT: sealed space, in place of value. It is the store's if the call succeeds. */
 	const struct store_extent *extent;
 	uint64_t version; /* out */
@@ -117,10 +126,26 @@ void store_prefetch_entries(const struct store *store, uint64_t hash, bool write
 
 int store_lookup(struct store *store, const struct store_key *key, struct store_item *item);
 
-/* Copies an item's value to @buf, and verifies the copy. */
-int store_read(struct store *store, const struct store_item *item, void *buf);
+/* Copies a range that lies within an item's value to @buf, and verifies it. */
+int store_read_range(struct store *store, const struct store_item *item, uint32_t offset,
+		     uint32_t len, void *buf);
 
+static inline int store_read(struct store *store, const struct store_item *item, void *buf)
+{
+	return store_read_range(store, item, 0, item->value_len, buf);
+}
+
+/* Any operation but a WRITE. */
 int store_apply(struct store *store, struct store_op *op);
+
+/*
+ * A WRITE, or a PUT, of one byte or more. It copies at most @max_blocks, and gives
+ * -EINPROGRESS until it ends: call it again, or cancel the draft. If op->value has
+ * more than one block, the call that succeeds no longer reads it.
+ */
+int store_apply_slice(struct store *store, struct store_op *op, struct store_draft *draft,
+		      uint32_t max_blocks);
+void store_draft_cancel(struct store *store, struct store_draft *draft);
 
 /*
  * Applies and publishes up to PMKV_ATOMIC_OPS_MAX operations, all or none.
@@ -138,6 +163,18 @@ void store_cancel(struct store *store, const struct store_extent *extent);
 /* For values of more than one block. The reader verifies the bytes against the sums. */
 void store_pin(struct store *store, const struct store_item *item, struct store_pin *pin);
 void store_unpin(struct store *store, struct store_pin *pin);
+
+/* Verifies the blocks of a pinned value that a range touches. */
+int store_verify(struct store *store, const struct store_pin *pin, uint32_t offset, uint32_t len);
+
+/* Returns the descriptor of the store's view (view.h), which it keeps, or -errno. Growth closes it.
+ */
+int store_view_open(struct store *store);
+void store_view_close(struct store *store);
+
+/* After store_publish(), numbers the commit that follows; once that is reached, settle it. */
+uint64_t store_stamp(struct store *store);
+void store_settle(struct store *store, uint64_t stamp);
 
 /* Returns false to stop the scan. It must not change the store. */
 typedef bool store_visit_fn(const struct store_item *item, void *arg);

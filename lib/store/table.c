@@ -154,8 +154,8 @@ int table_open(struct store *store)
 		return rc;
 	if (media->inherited) {
 		/* What follows builds on these words, so a power cut must not take them back. */
-		media_flush(media, &store->header->chunks, LINE_BYTES);
-		media_flush(media, store->table, store->chunks * sizeof(*store->table));
+		media_adopt(media, &store->header->chunks, LINE_BYTES);
+		media_adopt(media, store->table, store->chunks * sizeof(*store->table));
 		media_fence(media);
 	}
 	return redo_recover(store) ?: table_read(store);
@@ -199,6 +199,7 @@ int store_grow(struct store *store, uint64_t size)
 	rc = tables_grow(store, chunks);
 	if (rc)
 		return rc;
+	store_view_close(store);
 
 	for (uint64_t chunk = 0; chunk < chunks; chunk++)
 		word_store(store, &table[chunk],

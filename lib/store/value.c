@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* Values out of line: writing, verifying and pinning them. */
+#include "store/entry.h"
 #include "store/internal.h"
 
 static uint32_t *sums_of(const uint8_t *value, uint32_t len)
@@ -24,24 +25,43 @@ int store_reserve(struct store *store, uint32_t len, struct store_extent *extent
 	return extent_alloc(store, len, extent);
 }
 
+static uint32_t next_block_len(const struct store_extent *extent)
+{
+	return MIN(extent->len - extent->sealed, BLOCK_BYTES);
+}
+
+/* Notes the sum of the extent's next block, which has been flushed. */
+static void block_sealed(struct store *store, struct store_extent *extent, uint32_t sum)
+{
+	extent->sum = sum;
+	if (extent->len > BLOCK_BYTES) {
+		uint32_t *stored =
+			sums_of(extent->data, extent->len) + extent->sealed / BLOCK_BYTES;
+
+		*stored = sum;
+		media_flush(store->media, stored, sizeof(*stored));
+	}
+	extent->sealed += next_block_len(extent);
+}
+
 bool store_seal(struct store *store, struct store_extent *extent, uint32_t max_blocks)
 {
 	for (; max_blocks && extent->sealed < extent->len; max_blocks--) {
 		const uint8_t *block = extent->data + extent->sealed;
-		uint32_t len = MIN(extent->len - extent->sealed, BLOCK_BYTES);
+		uint32_t sum = block_sum(block, next_block_len(extent));
 
-		extent->sum = block_sum(block, len);
-		media_flush(store->media, block, len);
-		if (extent->len > BLOCK_BYTES) {
-			uint32_t *sum =
-				sums_of(extent->data, extent->len) + extent->sealed / BLOCK_BYTES;
-
-			*sum = extent->sum;
-			media_flush(store->media, sum, sizeof(*sum));
-		}
-		extent->sealed += len;
+		media_flush(store->media, block, next_block_len(extent));
+		block_sealed(store, extent, sum);
 	}
 	return extent->sealed == extent->len;
+}
+
+/* Fills and seals the next block. */
+void extent_append(struct store *store, struct store_extent *extent, const void *bytes,
+		   uint32_t sum)
+{
+	media_copy(store->media, extent->data + extent->sealed, bytes, next_block_len(extent));
+	block_sealed(store, extent, sum);
 }
 
 void store_cancel(struct store *store, const struct store_extent *extent)
@@ -66,39 +86,35 @@ int value_write(struct store *store, const void *bytes, uint32_t len, struct val
 
 	if (rc)
 		return rc;
-	if (len <= BLOCK_BYTES) {
-		media_copy(store->media, extent.data, bytes, len);
-		extent.sum = block_sum(bytes, len);
-		extent.sealed = len;
-	} else {
-		memcpy(extent.data, bytes, len);
-		store_seal(store, &extent, UINT32_MAX);
+	while (extent.sealed < len) {
+		const uint8_t *block = (const uint8_t *)bytes + extent.sealed;
+
+		extent_append(store, &extent, block, block_sum(block, next_block_len(&extent)));
 	}
 	*ref = value_of_extent(store, &extent);
 	return 0;
 }
 
-static const uint32_t *item_sums(const struct store_item *item)
+int value_read(struct store *store, const struct blocks *value, uint32_t offset, uint32_t len,
+	       void *buf)
 {
-	const struct bucket *entry = item->bucket;
+	const void *bad = blocks_read(value, offset, len, buf);
 
-	return item->value_len <= BLOCK_BYTES ? &entry->value.sum
-					      : sums_of(item->value, item->value_len);
+	return unlikely(bad) ? store_damage(store, "the value fails its checksum", bad) : 0;
 }
 
-int store_read(struct store *store, const struct store_item *item, void *buf)
+int store_read_range(struct store *store, const struct store_item *item, uint32_t offset,
+		     uint32_t len, void *buf)
 {
-	const struct bucket *entry = item->bucket;
-	size_t bad;
+	struct blocks value = item_blocks(item);
 
-	if (item->value_len)
-		memcpy(buf, item->value, item->value_len);
-	if (!(entry->shape & SHAPE_VALUE_OUT))
-		return 0;
-	bad = blocks_verify(buf, item->value_len, item_sums(item));
-	if (unlikely(bad < item->value_len))
-		return store_damage(store, "the value fails its checksum", item->value + bad);
-	return 0;
+	return value_read(store, &value, offset, len, buf);
+}
+
+int store_verify(struct store *store, const struct store_pin *pin, uint32_t offset, uint32_t len)
+{
+	return value_read(store, &(struct blocks){ pin->data, pin->len, pin->sums }, offset, len,
+			  NULL);
 }
 
 void store_pin(struct store *store, const struct store_item *item, struct store_pin *pin)

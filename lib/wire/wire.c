@@ -71,7 +71,7 @@ int wire_check_op(uint32_t opcode, uint32_t flags, bool atomic, size_t key_len, 
 {
 	uint32_t allowed = PMKV_IF_VERSION | (opcode == PMKV_OP_PUT ? PMKV_EXCL : 0);
 
-	if (unlikely(opcode < PMKV_OP_GET || opcode > PMKV_OP_SWAP))
+	if (unlikely(opcode < PMKV_OP_GET || opcode > PMKV_OP_WRITE))
 		return failure(err, -EINVAL, "opcode %u is unknown; use a PMKV_OP_ constant",
 			       opcode);
 	if (unlikely(flags & ~allowed))
@@ -80,11 +80,16 @@ int wire_check_op(uint32_t opcode, uint32_t flags, bool atomic, size_t key_len, 
 	if (unlikely(flags == (PMKV_EXCL | PMKV_IF_VERSION)))
 		return failure(err, -EINVAL,
 			       "PMKV_EXCL and PMKV_IF_VERSION can never both hold; give one");
-	if (unlikely(atomic && opcode == PMKV_OP_GET))
+	if (unlikely(atomic && wire_op_reads(opcode)))
 		return failure(
 			err, -EINVAL,
 			"an atomic batch cannot get; get first, then require that version with PMKV_OP_STAT");
-	if (unlikely(opcode == PMKV_OP_PUT && value_len > PMKV_VALUE_MAX))
+	if (unlikely(atomic && opcode == PMKV_OP_WRITE))
+		return failure(err, -EINVAL,
+			       "an atomic batch cannot write a range; put the whole value");
+	if (unlikely(opcode == PMKV_OP_WRITE && !value_len))
+		return failure(err, -EINVAL, "the write has no bytes; give 1 or more");
+	if (unlikely(wire_op_stores(opcode) && value_len > PMKV_VALUE_MAX))
 		return failure(err, -E2BIG, "the value has %zu bytes; the limit is %u", value_len,
 			       PMKV_VALUE_MAX);
 	return check_key(key_len, err) ?: opcode == PMKV_OP_SWAP ? check_key(value_len, err) : 0;

@@ -24,14 +24,15 @@
 #define WIRE_GRANTS_MAX	 1024U	     /* reservations and pins on one connection */
 
 enum wire_opcode {
-	/* 1 to 5 are enum pmkv_opcode. */
+	/* 1 to 31 are enum pmkv_opcode. */
 	WIRE_HELLO = 32,
 	WIRE_STATS = 33,
 	WIRE_POOL_LIST = 34,
 	WIRE_POOL_CREATE = 35,
 	WIRE_POOL_OPEN = 36,
 	WIRE_POOL_DELETE = 37,
-	/* The rest, like 1 to 5, name an open pool. */
+	WIRE_SHARE = 38,
+	/* The rest, like 1 to 31, name an open pool. */
 	WIRE_POOL_CLOSE = 48,
 	WIRE_POOL_GROW = 49,
 	WIRE_POOL_INFO = 50,
@@ -40,13 +41,18 @@ enum wire_opcode {
 	WIRE_RELEASE = 53,
 	WIRE_FIND = 54,
 	WIRE_ITERATE = 55,
+	WIRE_POOL_MAP = 56,
 };
 
 /* Request flags, beside PMKV_EXCL, PMKV_RDONLY and PMKV_IF_VERSION. */
+#define WIRE_SHARED (1U << 12) /* the data is a struct wire_shared */
 #define WIRE_ATOMIC (1U << 13) /* part of an atomic batch */
 #define WIRE_LINKED (1U << 14) /* the batch goes on with the message's next request */
 
-/* Request and reply flag: the value is in a grant, not in the message. */
+/*
+ * Request and reply flag: the value is in a grant, not in the message. A GET or a
+ * READ that asks for it cannot see the bytes, so the shard verifies them at the RELEASE.
+ */
 #define WIRE_DIRECT (1U << 15)
 
 /* Reply flag: a search or a list has more; ask again, after the page's last key. */
@@ -67,7 +73,13 @@ struct wire_request {
 	uint32_t key_len;
 	uint32_t data_len;
 	uint64_t expected;
-	uint64_t arg; /* a size, a buffer's length or a grant, by opcode */
+	union {
+		uint64_t arg; /* a size, a buffer's length or a grant, by opcode */
+		struct {
+			uint32_t arg32; /* READ and WRITE have only this much of it */
+			uint32_t offset;
+		};
+	};
 };
 static_assert(sizeof(struct wire_request) == 32, "protocol changed");
 
@@ -82,11 +94,28 @@ struct wire_reply {
 };
 static_assert(sizeof(struct wire_reply) == 24, "protocol changed");
 
-/* The data of a reply to RESERVE, and to a direct GET, where the block sums follow. */
+/* The data of a reply to RESERVE, and to a direct GET or READ, where the sums follow. */
 struct wire_grant {
-	uint64_t id;
+	uint64_t id; /* below 2^32 */
 	uint64_t remote_key;
 	uint64_t remote_addr;
+	uint64_t pool_offset; /* of the bytes to read, for a client that maps the pool; or 0 */
+};
+
+/* A direct read has a sum for its part of each block that it touches. */
+static inline size_t wire_sums_bytes(uint32_t offset, uint32_t len)
+{
+	return block_count((uint64_t)offset % BLOCK_BYTES + len) * sizeof(uint32_t);
+}
+
+/* Shared memory starts with a head whose first word changes when the client gives up its writes. */
+#define WIRE_SHARED_HEAD_BYTES 65536U
+
+/* Where the bytes of a PUT or a WRITE lie, in memory that the client has shared. */
+struct wire_shared {
+	uint64_t offset;
+	uint32_t len;
+	uint32_t memory;
 };
 
 /* The data of FIND and ITERATE; the pattern follows. Their key is where to resume. */
@@ -155,7 +184,19 @@ int wire_check_op(uint32_t opcode, uint32_t flags, bool atomic, size_t key_len, 
 
 static inline bool wire_op_writes(uint32_t opcode)
 {
-	return opcode == PMKV_OP_PUT || opcode == PMKV_OP_ERASE || opcode == PMKV_OP_SWAP;
+	return opcode == PMKV_OP_PUT || opcode == PMKV_OP_ERASE || opcode == PMKV_OP_SWAP ||
+	       opcode == PMKV_OP_WRITE;
+}
+
+static inline bool wire_op_reads(uint32_t opcode)
+{
+	return opcode == PMKV_OP_GET || opcode == PMKV_OP_READ;
+}
+
+/* Whether its data is bytes to store. */
+static inline bool wire_op_stores(uint32_t opcode)
+{
+	return opcode == PMKV_OP_PUT || opcode == PMKV_OP_WRITE;
 }
 
 #endif

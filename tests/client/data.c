@@ -92,6 +92,25 @@ struct pmkv_op put_op(const char *key, size_t len, unsigned seed)
 	return op;
 }
 
+struct pmkv_op read_op(const char *key, size_t offset, size_t len, void *buf)
+{
+	struct pmkv_op op = key_op(PMKV_OP_READ, key);
+
+	op.offset = offset;
+	op.buf = buf;
+	op.buf_len = len;
+	return op;
+}
+
+struct pmkv_op write_op(const char *key, size_t offset, size_t len, unsigned seed)
+{
+	struct pmkv_op op = put_op(key, len, seed);
+
+	op.opcode = PMKV_OP_WRITE;
+	op.offset = offset;
+	return op;
+}
+
 struct pmkv_op swap_op(const char *key, const char *other)
 {
 	struct pmkv_op op = key_op(PMKV_OP_SWAP, key);

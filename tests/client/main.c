@@ -13,7 +13,8 @@ static const struct topic {
 	{ test_search, false },	  { test_visitors, false }, { test_model, false },
 	{ test_space, false },	  { test_damage, false },   { test_disk, false },
 	{ test_protocol, true },  { test_grants, true },    { test_races, true },
-	{ test_outage, true },
+	{ test_outage, true },	  { test_ranges, false },   { test_memory, false },
+	{ test_mapped, false },
 };
 
 int main(int argc, char **argv)

@@ -78,13 +78,10 @@ static void a_killed_daemon_loses_no_acknowledged_write(void **state)
 	}
 }
 
+/* A mapping would serve gets while the daemon is frozen. */
 static void be_impatient(void)
 {
-	struct client client = client_open(IMPATIENT_MS);
-
-	client_close((struct client){ rig.conn, rig.pool });
-	rig.conn = client.conn;
-	rig.pool = client.pool;
+	rig_reconnect(IMPATIENT_MS, PMKV_NO_MAP);
 }
 
 static void a_stopped_daemon_times_out_and_loses_nothing(void **state)

@@ -281,8 +281,10 @@ static void configure_builds_and_frees_the_ordered_index(void **state)
 
 static void stats_count_what_happened(void **state)
 {
-	struct pmkv_stats before = shard_stats(), after;
+	struct pmkv_stats before, after;
 
+	rig_reconnect(0, PMKV_NO_MAP);
+	before = shard_stats();
 	assert_ok(put(rig.pool, "small", 10, 1));
 	assert_ok(put(rig.pool, "large", LARGE_BYTES, 2));
 	assert_ok(verify(rig.pool, "small", 10, 1));

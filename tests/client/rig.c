@@ -183,6 +183,19 @@ void rig_restart(void)
 	assert_ok(pmkv_pool_open(rig.conn, POOL_NAME, 0, &rig.pool));
 }
 
+void rig_reconnect(uint32_t timeout_ms, unsigned flags)
+{
+	struct pmkv_connect_opts opts = { .size = sizeof(opts),
+					  .timeout_ms = timeout_ms,
+					  .flags = flags };
+
+	client_close((struct client){ rig.conn, rig.pool });
+	rig.conn = NULL;
+	rig.pool = NULL;
+	assert_ok(pmkv_connect(rig.uri, &opts, &rig.conn));
+	assert_ok(pmkv_pool_open(rig.conn, POOL_NAME, 0, &rig.pool));
+}
+
 void rig_new_pool(uint64_t size)
 {
 	struct pmkv_pool *old = rig.pool;

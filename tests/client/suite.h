@@ -63,6 +63,8 @@ void rig_start(void);
 void rig_stop(void);
 /* Stops, starts, and opens the pool again. */
 void rig_restart(void);
+/* Replaces the connection, and opens the pool again. */
+void rig_reconnect(uint32_t timeout_ms, unsigned flags);
 /* Replaces the pool with an empty one of @size. */
 void rig_new_pool(uint64_t size);
 
@@ -116,6 +118,8 @@ int verify(struct pmkv_pool *pool, const char *key, size_t len, unsigned seed);
 /* These work on the rig's pool. */
 struct pmkv_op key_op(enum pmkv_opcode opcode, const char *key);
 struct pmkv_op put_op(const char *key, size_t len, unsigned seed);
+struct pmkv_op read_op(const char *key, size_t offset, size_t len, void *buf);
+struct pmkv_op write_op(const char *key, size_t offset, size_t len, unsigned seed);
 struct pmkv_op swap_op(const char *key, const char *other);
 struct pmkv_op if_version(struct pmkv_op op, uint64_t expected);
 int run_one(struct pmkv_op op);
@@ -176,5 +180,8 @@ int test_protocol(void);
 int test_grants(void);
 int test_races(void);
 int test_outage(void);
+int test_ranges(void);
+int test_memory(void);
+int test_mapped(void);
 
 #endif
