@@ -19,6 +19,7 @@ library_pages = {
   'pmkv_errmsg': [],
   'pmkv_find': ['pmkv_iterate'],
   'pmkv_get': ['pmkv_free', 'pmkv_get_into'],
+  'pmkv_memory_alloc': ['pmkv_memory_import', 'pmkv_memory_register', 'pmkv_memory_release'],
   'pmkv_pool_configure': [],
   'pmkv_pool_create': ['pmkv_pool_close', 'pmkv_pool_open'],
   'pmkv_pool_delete': [],
