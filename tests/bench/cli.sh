@@ -3,18 +3,20 @@
 # pmkv-bench as a user runs it: its reports' structure, its refusals and its cleaning up.
 # Nothing here depends on how fast anything is.
 #
-#   cli.sh PMKV-BENCH PMKVD
+#   cli.sh PMKV-BENCH PMKVD LIBPMKV
 set -euo pipefail
 
 bench=$(realpath "$1")
 pmkvd=$(realpath "$2")
-PATH=$(dirname "$pmkvd"):$PATH
+library=$(dirname "$(realpath "$3")")
 unset PMKV_URI
 
 work=$(mktemp -d /dev/shm/pmkv-test.XXXXXX)
-trap 'jobs -p | xargs -r kill -KILL; rm -rf "$work"' EXIT
+disk=$(mktemp -d /var/tmp/pmkv-test.XXXXXX)
+trap 'jobs -p | xargs -r kill -KILL; rm -rf "$work" "$disk"' EXIT
 cd "$work"
 mkdir scratch
+small=(--dir scratch --disk "$disk" --keys 10000 --time 2)
 
 die() {
 	echo "FAILED: $*" >&2
@@ -26,6 +28,10 @@ holds() {
 	jq -e "$1" out >/dev/null || die "$1 is false of $(cat out)"
 }
 
+has_figures() {
+	grep -qE '[0-9]([KMG]?/s|[num]s)|^load|ops' out
+}
+
 # refuses STATUS WORDS ARGUMENT...
 refuses() {
 	local status=0
@@ -33,7 +39,7 @@ refuses() {
 	"$bench" "${@:3}" >out 2>err || status=$?
 	((status == $1)) || die "${*:3}: status $status, not $1: $(cat err)"
 	grep -qF -- "$2" err || die "${*:3}: no '$2' in: $(cat err)"
-	[[ ! -s out ]] || die "${*:3}: figures after a failure"
+	! has_figures || die "${*:3}: figures after a failure"
 }
 
 await() {
@@ -54,12 +60,12 @@ ends_with() {
 
 	wait "$2" || status=$?
 	((status == $1)) || die "status $status, not $1: $(cat err)"
-	[[ ! -s out ]] || die "figures from a run that was cut short"
+	! has_figures || die "figures from a run that was cut short"
 }
 
 nothing_is_left() {
-	[[ -z $(ls -A scratch) ]] || die "files were left: $(ls -R scratch)"
-	! pgrep -af -- "$work/scratch/" || die "a process was left"
+	[[ -z $(find scratch "$disk" -mindepth 1) ]] || die "files were left: $(ls -R scratch "$disk")"
+	! pgrep -af -- "$work/scratch/|$disk/" || die "a process was left"
 }
 
 test_usage() {
@@ -69,26 +75,35 @@ test_usage() {
 	refuses 2 'give -u URI' run
 	refuses 2 '--keys takes a whole number' run -u file:never --keys 1M
 	refuses 2 '--depth takes a whole number from 1 to 1024' run -u file:never --depth 0
-	refuses 2 '--value-size takes' run -u file:never --value-size -1
+	refuses 2 '--value-size takes a whole number from 32' run -u file:never --value-size 32:16
 	refuses 2 'raise --key-size' run -u file:never --key-size 1 --keys 257
+	refuses 2 'takes one client' run -u file:never --clients 1:2
+	refuses 2 "nothing called 'ycsb-d'" run -u file:never get ycsb-d
 	refuses 2 '--rounds is for compare' run -u file:never --rounds 3
-	refuses 2 'starts its own daemon' compare -u file:never
-	refuses 2 'at most 65536' compare --value-size 65537
+	refuses 2 'starts its own stores' compare -u file:never
+	refuses 2 'from 10000' compare --keys 9999
+	refuses 2 '--list names its rows' compare 'none-*'
 	refuses 1 'core 1023' run -u file:never --core 1023
 	refuses 1 absent run -u shm:absent
-	refuses 1 'give its folder to --valkey' compare --valkey scratch
+	refuses 1 'give its folder to --valkey' compare --valkey scratch shm-get-32
+	refuses 1 'not on tmpfs' compare --dir /proc
+	refuses 1 'not on a disk' compare --disk scratch floor-sync
+	refuses 1 'cannot save' compare --save absent/results
 	[[ ! -e never ]] || die "a refused run made a store"
 }
 
-# measures URI KEYS KEY-SIZE VALUE-SIZE DEPTH
+# measures URI KEYS KEY-SIZE VALUE-SIZE DEPTH [OPTION]...
 measures() {
-	"$bench" run -u "$1" --keys "$2" --key-size "$3" --value-size "$4" --depth "$5" --json >out
-	holds "[.keys, .key_size, .value_size, .depth] == [$2, $3, $4, $5]"
-	holds '.medium == "memory" and .durability == "process"'
-	holds '.used_bytes >= .keys * (.key_size + .value_size)'
-	holds '.phases | keys_unsorted == ["put", "overwrite", "get"]'
-	holds "all(.phases[]; .ops == $2 and (.ops * 1e9 / .elapsed_ns - .ops_per_s | fabs) < 1)"
-	holds 'all(.phases[]; [.latency_ns[], .elapsed_ns] | length == 7 and . == sort)'
+	"$bench" run -u "$1" --keys "$2" --key-size "$3" --value-size "$4" --depth "$5" "${@:6}" \
+		--time 5 --json >out
+	holds "[.runs[] | .keys, .key_size, .value_size, .depth] == [$2, $3, $4, $5]"
+	holds '.runs[0] | .medium == "memory" and .durability == "process"'
+	holds '.runs[0] | .used_bytes >= .keys * (.key_size + .value_size)'
+	holds '.runs[0].workloads | keys_unsorted == ["load", "put", "get", "ycsb-a", "ycsb-b", "ycsb-c"]'
+	holds ".runs[0].workloads.load.ops == $2"
+	holds 'all(.runs[0].workloads[]; (.ops * 1e9 / .elapsed_ns - .ops_per_s | fabs) < 1)'
+	holds 'all(.runs[0].workloads[]; [.latency_ns[], .elapsed_ns] | length == 7 and . == sort)'
+	holds 'all(.runs[0].workloads[]; .ops == ([.histogram[][1]] | add))'
 }
 
 test_run() {
@@ -97,19 +112,33 @@ test_run() {
 	measures file:store 5 300 1001 1024
 	! has_pool store || die "the pool was left"
 
-	PMKV_URI=file:store "$bench" run --keys 100 >out
-	[[ $(grep -cE '^(put|overwrite|get)( +[0-9.]+){7}$' out) == 3 ]] || die "table: $(cat out)"
+	PMKV_URI=file:store "$bench" run --keys 100 --time 5 --histogram get 'ycsb-[ab]' >out
+	[[ $(grep -E '^[a-z-]+( +[0-9.]+){8}$' out | cut -d' ' -f1 | xargs) == 'get ycsb-a ycsb-b' ]] ||
+		die "table: $(cat out)"
+	grep -qE '^  to +[0-9.]+ us +[0-9]+ #+$' out || die "histogram: $(cat out)"
 }
 
-test_run_on_a_daemon() {
-	local daemon
+test_run_on_daemons() {
+	local daemon other
 
 	"$pmkvd" --data data --listen "shm:$work/socket" 2>log &
 	daemon=$!
-	await "$bench" run -u shm:socket --keys 1 2>/dev/null
+	"$pmkvd" --data other --listen "shm:$work/other.socket" 2>other.log &
+	other=$!
+	await grep -q ready log
+	await grep -q ready other.log
 	measures shm:socket 2000 8 16 32
-	measures shm:socket 200 13 5 1
-	measures shm:socket 20 8 200000 3
+	measures shm:socket 200 13 5 1 --no-map
+	measures shm:socket 20 8 200001 3
+	#DIRECT measures shm:socket 20 8 200001 3 --direct
+
+	"$bench" run -u shm:socket -u shm:other.socket --keys 600 --time 5 --clients 1:3 \
+		--value-size 16:20 --json get >out
+	holds '[.runs[] | [.value_size, .clients, .keys]] ==
+		[(16, 20) as $size | [$size, 2, 300], [$size, 4, 150], [$size, 6, 100]]'
+	holds 'all(.runs[]; .workloads.get.slowest_ops_per_s * .clients <= .workloads.get.ops_per_s + 1)'
+	kill $other
+	wait $other
 
 	"$bench" run -u shm:socket --depth 1 >out 2>err &
 	await has_pool data
@@ -125,35 +154,46 @@ test_run_on_a_daemon() {
 }
 
 test_compare() {
-	"$bench" compare --dir scratch --keys 10000 --rounds 2 --json >out
-	nothing_is_left
-	holds ".peers[0] | \"\(.name) server v=\(.version)\" == \"$("$peer" --version | cut -d' ' -f1-3)\""
-	holds '.rounds == 2 and .peers[0].key_size == 12'
-	holds '[.pmkv, .peers[] | .phases[]] | length == 6 and all(.rounds | length == 2 and min > 0)'
-	holds 'all(.pmkv, .peers[] | .phases[]; (.ops_per_s - (.rounds | add / 2) | fabs) <= 1)'
-	holds '.pmkv.phases.get.ops_per_s / .peers[0].phases.get.ops_per_s - .peers[0].ratios.get
-		| fabs < 0.01'
-	holds '.pmkv | .idle_cpu_percent >= 0 and .dram_bytes_per_key > .anon_bytes_per_key'
+	local name version rows
 
-	"$bench" compare --dir scratch --keys 5000 --key-size 20 --value-size 100 --rounds 1 >out
-	[[ $(grep -cE '^(put|overwrite|get)( +[0-9.%]+){5}$' out) == 3 ]] || die "table: $(cat out)"
-	grep -q 'no persistence, keys of 20 bytes' out || die "table: $(cat out)"
+	"$bench" compare "${small[@]}" --rounds 2 --save saved '[!d]*' 'disk*' >table
+	nothing_is_left
+	cmp table saved.txt
+	cp saved.json out
+	rows=$("$bench" compare --list '[!d]*' 'disk*' | cut -d' ' -f1 | xargs)
+	holds ".rows | keys_unsorted | join(\" \") == \"$rows\""
+	read -r name _ version _ < <("$peer" --version)
+	holds ".versions | .$name == \"${version#v=}\" and has(\"LMDB\") and has(\"pmkv\")"
+	holds '.rows["shm-get-32"] | .against.name == "'"$name"'" and (.ratio.rounds | length) == 2'
+	holds 'all(.rows[] | (.measured, .against, .ratio) // empty;
+		(.median - (.rounds | add / length) | fabs) <= 1e-9 * (.median | fabs))'
+	holds 'all(.rows[] | select(.ratio) | [.measured, .against, .ratio | .rounds] | transpose[];
+		(.[0] / .[1] - .[2] | fabs) <= 1e-9 * .[2])'
+	holds 'all(.rows[] | select(has("met")); (.ratio // .measured).median as $score
+		| .met == if .at_least then $score >= .at_least else $score <= .at_most end)'
+	holds 'all(.rows[] | select(.unit == "ops_per_s" or .unit == "ns"); .measured.median > 0)'
+	holds '.rows["pool-bytes"].measured.median >= 64'
+	holds "[.rows[] | select(.met == false)] | length == $(grep -c ' MISSED$' table)"
+	[[ $(grep -c '<rect' saved.svg) == 20 ]] || die "chart: $(cat saved.svg)"
+
+	"$bench" compare "${small[@]}" --rounds 1 --json --valkey absent 'floor-line-*' >out
+	holds '.rows | keys == ["floor-line-persist", "floor-line-read"]'
 }
 
 test_compare_cleans_up() {
-	refuses 1 'not on tmpfs' compare --dir /proc
-
-	"$bench" compare --dir scratch --depth 1 >out 2>err &
+	"$bench" compare "${small[@]}" --time 10000 shm-put-1 >out 2>err &
 	await has_pool scratch
 	kill -INT $!
 	ends_with 130 $!
 	nothing_is_left
 
-	# The pmkvd in PATH: there is none beside the program in a build tree.
+	# A copy of the program takes the pmkvd beside it.
 	mkdir lazy
+	cp "$bench" lazy
 	printf '#!/bin/sh\nexec env -u PMEM2_FORCE_GRANULARITY "%s" "$@"\n' "$pmkvd" >lazy/pmkvd
 	chmod +x lazy/pmkvd
-	PATH=$work/lazy:$PATH refuses 1 'did not flush' compare --dir scratch --keys 100
+	LD_LIBRARY_PATH=$library bench=lazy/pmkv-bench \
+		refuses 1 'does not flush' compare "${small[@]}" shm-put-1
 	nothing_is_left
 
 	# A peer whose tool fails, then one whose tool is still running at the signal.
@@ -162,11 +202,11 @@ test_compare_cleans_up() {
 	ln -s "$(command -v valkey-cli || command -v redis-cli)" broken/redis-cli
 	printf '#!/bin/sh\necho out of order\nexit 1\n' >broken/redis-benchmark
 	chmod +x broken/redis-benchmark
-	refuses 1 'out of order' compare --dir scratch --keys 100 --valkey broken
+	refuses 1 'out of order' compare "${small[@]}" --valkey broken shm-get-32
 	nothing_is_left
 
 	printf '#!/bin/sh\necho $$ >tool\nexec sleep 100\n' >broken/redis-benchmark
-	"$bench" compare --dir scratch --keys 100 --valkey broken >out 2>err &
+	"$bench" compare "${small[@]}" --valkey broken disk-put-1 >out 2>err &
 	await test -s tool
 	kill -TERM $!
 	ends_with 143 $!
@@ -176,7 +216,7 @@ test_compare_cleans_up() {
 
 test_usage
 test_run
-test_run_on_a_daemon
+test_run_on_daemons
 if peer=$(command -v valkey-server || command -v redis-server); then
 	test_compare
 	test_compare_cleans_up

@@ -4,8 +4,8 @@ test(
     'workload',
     'workload.c',
     dependencies: [bench_workload, cmocka],
-    link_args: ['-Wl,--wrap=pmkv_submit,--wrap=pmkv_poll,--wrap=pmkv_get_into'],
+    link_args: ['-Wl,--wrap=pmkv_submit,--wrap=pmkv_poll,--wrap=pmkv_run,--wrap=pmkv_get_into'],
   ),
 )
 
-test('bench-cli', find_program('cli.sh'), args: [pmkv_bench, pmkvd], timeout: 120)
+test('bench-cli', find_program('cli.sh'), args: [pmkv_bench, pmkvd, libpmkv], timeout: 120)

@@ -5,20 +5,22 @@
  */
 #include <errno.h>
 #include <ftw.h>
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "pattern.h"
 #include "workload.h"
 
 #include <cmocka.h>
 
-#define KEYS	 500
-#define FAULT_AT 321 /* the get that is spoilt */
+#define KEYS	   500
+#define FAULT_AT   21 /* the get that is spoilt */
+#define DEPTH_MAX  64
+#define SHORT_SIZE 21
+#define LONG_SIZE  (PATTERN_DENSE_BYTES + 21)
 
 enum fault {
 	FAULT_NONE,
@@ -37,14 +39,16 @@ static struct {
 	size_t most_in_flight;
 	size_t largest_group;
 	size_t submitted;
-	uint64_t keys[PHASES * KEYS];
+	uint64_t keys[KEYS];
 } seen;
 
 static char store[] = "/dev/shm/pmkv-test.XXXXXX";
-static struct pmkv_conn *connection;
+static char uri[sizeof("file:") + sizeof(store)];
+static struct client client;
 
 __typeof__(pmkv_submit) __real_pmkv_submit, __wrap_pmkv_submit;
 __typeof__(pmkv_poll) __real_pmkv_poll, __wrap_pmkv_poll;
+__typeof__(pmkv_run) __real_pmkv_run, __wrap_pmkv_run;
 __typeof__(pmkv_get_into) __real_pmkv_get_into, __wrap_pmkv_get_into;
 
 static int spoil(int result, void *buf, size_t *len)
@@ -65,9 +69,7 @@ static int spoil(int result, void *buf, size_t *len)
 	case FAULT_MISSING:
 		return -ENOENT;
 	case FAULT_OLD_VALUE:
-		pattern_fill(words, *len,
-			     words[0] - phases[PHASE_GET].generation +
-				     phases[PHASE_PUT].generation);
+		pattern_stamp(words, *len, words[0] - 1);
 		return result;
 	default:
 		return result;
@@ -77,10 +79,8 @@ static int spoil(int result, void *buf, size_t *len)
 int __wrap_pmkv_submit(struct pmkv_conn *conn, struct pmkv_op *const *ops, size_t count,
 		       unsigned flags)
 {
-	for (size_t i = 0; i < count; i++) {
-		assert_true(seen.submitted < ARRAY_SIZE(seen.keys));
-		memcpy(&seen.keys[seen.submitted++], ops[i]->key, MIN(ops[i]->key_len, WORD_BYTES));
-	}
+	for (size_t i = 0; i < count; i++)
+		memcpy(&seen.keys[seen.submitted++ % KEYS], ops[i]->key, WORD_BYTES);
 	seen.in_flight += count;
 	seen.most_in_flight = MAX(seen.most_in_flight, seen.in_flight);
 	seen.largest_group = MAX(seen.largest_group, count);
@@ -105,19 +105,42 @@ int __wrap_pmkv_get_into(struct pmkv_pool *pool, const void *key, size_t key_len
 		     value_len);
 }
 
-static int run(size_t depth, enum fault fault, struct phase_result results[PHASES])
+int __wrap_pmkv_run(struct pmkv_conn *conn, struct pmkv_op *ops, size_t count, unsigned flags)
 {
-	struct options options = { .keys = KEYS, .key_size = 8, .value_size = 21, .depth = depth };
-	struct bench_pool pool;
+	assert_int_equal(__real_pmkv_run(conn, ops, count, flags), 0);
+	for (size_t i = 0; i < count; i++)
+		ops[i].result = spoil(ops[i].result, ops[i].buf, &ops[i].value_len);
+	return 0;
+}
+
+/* Returns how many operations were verified, or minus that after a failure. */
+static long run(struct job job, enum fault fault)
+{
+	struct tally tally = { 0 };
 	int rc;
 
 	memset(&seen, 0, sizeof(seen));
 	seen.fault = fault;
-	assert_int_equal(bench_pool_create(&pool, connection, &options), 0);
-	rc = workload_run(&pool, &options, results);
+	job.ops = job.ops ? job.ops : KEYS;
+	rc = workload_run(&client.work, &job, &tally);
 	assert_int_equal(seen.in_flight, 0);
-	assert_int_equal(bench_pool_delete(&pool), 0);
-	return rc;
+	return rc ? -(long)tally.ops : (long)tally.ops;
+}
+
+static void load(size_t value_size)
+{
+	const struct shape shape = {
+		.keys = KEYS,
+		.key_size = WORD_BYTES,
+		.value_size = value_size,
+		.depth = DEPTH_MAX,
+		.zipfian = true,
+	};
+
+	assert_int_equal(client_close(&client, true), 0);
+	client = (struct client){ 0 };
+	assert_int_equal(client_open(&client, uri, &shape, 1), 0);
+	assert_int_equal(run((struct job){ .order = ORDER_NEW, .depth = 32 }, FAULT_NONE), KEYS);
 }
 
 static int compare_words(const void *left, const void *right)
@@ -129,46 +152,93 @@ static int compare_words(const void *left, const void *right)
 
 static void every_wrong_answer_fails_the_run(void **state)
 {
-	struct phase_result results[PHASES];
+	const struct job jobs[] = {
+		{ .get_percent = 100, .depth = 1 },
+		{ .get_percent = 100, .depth = 32 },
+		{ .get_percent = 100, .depth = 32, .batched = true },
+	};
 
-	for (size_t depth = 1; depth <= 32; depth += 31) {
-		assert_int_equal(run(depth, FAULT_NONE, results), 0);
-		assert_int_equal(results[PHASE_GET].ops, KEYS);
-		for (enum fault fault = FAULT_FIRST_BYTE; fault < FAULTS; fault++) {
-			assert_int_equal(run(depth, fault, results), -1);
-			assert_int_equal(results[PHASE_GET].ops, FAULT_AT - 1);
-		}
+	load(SHORT_SIZE);
+	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++) {
+		assert_int_equal(run(jobs[i], FAULT_NONE), KEYS);
+		for (enum fault fault = FAULT_FIRST_BYTE; fault < FAULTS; fault++)
+			assert_int_equal(run(jobs[i], fault), -(FAULT_AT - 1));
+	}
+}
+
+static void the_audit_sees_every_byte_of_a_long_value(void **state)
+{
+	load(LONG_SIZE);
+	assert_int_equal(run((struct job){ .get_percent = 100, .depth = 1 }, FAULT_OLD_VALUE),
+			 -(FAULT_AT - 1));
+	for (enum fault fault = FAULT_NONE; fault < FAULTS; fault++) {
+		seen.gets = 0;
+		seen.fault = fault;
+		assert_int_equal(client_verify(&client), fault == FAULT_NONE ? 0 : -1);
 	}
 }
 
 static void the_depth_is_reached_in_groups(void **state)
 {
-	struct phase_result results[PHASES];
-
-	assert_int_equal(run(1, FAULT_NONE, results), 0);
+	load(SHORT_SIZE);
+	assert_int_equal(run((struct job){ .depth = 1 }, FAULT_NONE), KEYS);
 	assert_int_equal(seen.submitted, 0);
-	for (size_t depth = 2; depth <= 64; depth += 31) {
-		assert_int_equal(run(depth, FAULT_NONE, results), 0);
+	for (size_t depth = 2; depth <= DEPTH_MAX; depth += 31) {
+		assert_int_equal(run((struct job){ .depth = depth }, FAULT_NONE), KEYS);
 		assert_int_equal(seen.most_in_flight, depth);
 		assert_true(seen.largest_group < depth);
 	}
 }
 
-static void each_phase_has_every_key_in_a_new_order(void **state)
+static void a_uniform_pass_has_every_key_in_a_new_order(void **state)
 {
-	struct phase_result results[PHASES];
-	uint64_t(*keys)[KEYS] = (void *)seen.keys;
+	uint64_t loaded[KEYS];
 
-	assert_int_equal(run(32, FAULT_NONE, results), 0);
-	assert_int_equal(seen.submitted, PHASES * KEYS);
-	for (int phase = 0; phase < PHASES; phase++)
-		assert_memory_not_equal(keys[phase], keys[(phase + 1) % PHASES], sizeof(*keys));
-	for (int phase = 0; phase < PHASES; phase++) {
-		qsort(keys[phase], KEYS, WORD_BYTES, compare_words);
-		assert_memory_equal(keys[phase], keys[0], sizeof(*keys));
-	}
+	load(SHORT_SIZE);
+	memcpy(loaded, seen.keys, sizeof(loaded));
+	assert_int_equal(run((struct job){ .depth = 32 }, FAULT_NONE), KEYS);
+	assert_memory_not_equal(loaded, seen.keys, sizeof(loaded));
+	qsort(loaded, KEYS, WORD_BYTES, compare_words);
+	qsort(seen.keys, KEYS, WORD_BYTES, compare_words);
+	assert_memory_equal(loaded, seen.keys, sizeof(loaded));
 	for (size_t i = 1; i < KEYS; i++)
-		assert_true(keys[0][i - 1] < keys[0][i]);
+		assert_true(loaded[i - 1] < loaded[i]);
+}
+
+/* The hottest key is put thousands of times, with gets of it in flight between. */
+static void a_mix_has_its_share_of_gets(void **state)
+{
+	struct job job = { .order = ORDER_ZIPFIAN, .depth = 32, .ops = 20000 };
+
+	load(SHORT_SIZE);
+	for (job.get_percent = 50; job.get_percent <= 95; job.get_percent += 45) {
+		assert_int_equal(run(job, FAULT_NONE), job.ops);
+		assert_in_range(seen.gets, job.ops * (job.get_percent - 2) / 100,
+				job.ops * (job.get_percent + 2) / 100);
+	}
+}
+
+static void zipfian_draws_follow_the_law(void **state)
+{
+	const size_t keys = 100000;
+	double zeta = 0, expected = 0;
+	struct draws draws;
+
+	assert_int_equal(draws_zipfian(&draws, keys, 1), 0);
+	for (size_t rank = 1; rank <= keys; rank++)
+		zeta += pow((double)rank, -0.99);
+	for (size_t rank = 1, check = 1; rank <= keys; rank++) {
+		size_t below = 0;
+
+		expected += pow((double)rank, -0.99) / zeta;
+		if (rank < check)
+			continue;
+		check *= 10;
+		for (size_t i = 0; i < draws.count; i++)
+			below += draws.numbers[i] < rank;
+		assert_true(fabs((double)below / (double)draws.count - expected) < 0.02);
+	}
+	draws_free(&draws);
 }
 
 static void short_keys_are_distinct_to_the_last(void **state)
@@ -208,11 +278,9 @@ static void percentiles_are_near_those_of_the_sorted_samples(void **state)
 
 static int open_store(void **state)
 {
-	char uri[sizeof("file:") + sizeof(store)];
-
 	assert_non_null(mkdtemp(store));
 	snprintf(uri, sizeof(uri), "file:%s", store);
-	return pmkv_connect(uri, NULL, &connection);
+	return 0;
 }
 
 static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk)
@@ -222,7 +290,7 @@ static int remove_entry(const char *path, const struct stat *st, int type, struc
 
 static int remove_store(void **state)
 {
-	pmkv_disconnect(connection);
+	client_close(&client, false);
 	return nftw(store, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
@@ -231,7 +299,10 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_wrong_answer_fails_the_run),
 		cmocka_unit_test(the_depth_is_reached_in_groups),
-		cmocka_unit_test(each_phase_has_every_key_in_a_new_order),
+		cmocka_unit_test(the_audit_sees_every_byte_of_a_long_value),
+		cmocka_unit_test(a_uniform_pass_has_every_key_in_a_new_order),
+		cmocka_unit_test(a_mix_has_its_share_of_gets),
+		cmocka_unit_test(zipfian_draws_follow_the_law),
 		cmocka_unit_test(short_keys_are_distinct_to_the_last),
 		cmocka_unit_test(percentiles_are_near_those_of_the_sorted_samples),
 	};

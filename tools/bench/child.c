@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <ftw.h>
 #include <linux/magic.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,8 +15,8 @@
 #include "child.h"
 
 #define START_TIMEOUT_S 30
-#define RETRY_US	10000
-#define OUTPUT_BYTES	(256U * 1024) /* a peer's report repeats the key and the value */
+#define RETRY_US	50 /* short, as a restart is timed */
+#define OUTPUT_BYTES	65536
 #define WALK_FDS	8
 
 static _Noreturn void become(const struct child *child, pid_t parent)
@@ -25,8 +26,7 @@ static _Noreturn void become(const struct child *child, pid_t parent)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	dup2(child->output_fd, STDOUT_FILENO);
 	dup2(child->output_fd, STDERR_FILENO);
-	if (getppid() != parent || pin_to_core(child->core) ||
-	    (child->setting && putenv((char *)child->setting)))
+	if (getppid() != parent || pin_to_core(child->core))
 		_exit(EXIT_FAILURE);
 
 	execvp(child->argv[0], (char *const *)child->argv);
@@ -49,6 +49,7 @@ int child_start(struct child *child)
 		close(child->output_fd);
 		return -1;
 	}
+	child->started = true;
 	return 0;
 }
 
@@ -66,7 +67,10 @@ static bool reap(struct child *child, int flags)
 
 void child_close(struct child *child)
 {
-	/* Its data is about to be removed, so a clean stop would save nothing. */
+	if (!child->started)
+		return;
+	child->started = false;
+	/* A clean stop would save nothing: its data is to be removed, or recovered. */
 	if (child->pid)
 		kill(child->pid, SIGKILL);
 	while (!reap(child, 0) && errno == EINTR)
@@ -76,10 +80,13 @@ void child_close(struct child *child)
 
 static char *read_output(const struct child *child)
 {
-	char *text = calloc(1, OUTPUT_BYTES + 1);
+	char *text = malloc(OUTPUT_BYTES + 1);
+	ssize_t len = text ? pread(child->output_fd, text, OUTPUT_BYTES, 0) : -1;
 
-	if (text && pread(child->output_fd, text, OUTPUT_BYTES, 0) >= 0)
+	if (len >= 0) {
+		text[len] = '\0';
 		return text;
+	}
 	complain("cannot read the output of %s: %s", child->argv[0], strerror(errno));
 	free(text);
 	return NULL;
@@ -114,17 +121,17 @@ int child_blame(const struct child *child, const char *what)
 	return -1;
 }
 
-int child_await(struct child *child, bool (*ready)(void *arg), void *arg)
+int child_await(struct child *child, const char *words)
 {
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + START_TIMEOUT_S * NS_PER_S;
 
-	while (!ready(arg)) {
+	while (!child_said(child, words)) {
 		if (interrupted)
 			return -1;
 		if (reap(child, WNOHANG))
 			return child_blame(child, "did not start");
 		if (clock_ns(CLOCK_MONOTONIC) > deadline_ns)
-			return child_blame(child, "started, but does not answer");
+			return child_blame(child, "started, but is not ready");
 		usleep(RETRY_US);
 	}
 	return 0;
@@ -157,18 +164,21 @@ int child_run(const char *const *argv, int core, char **output)
 	return status ? -1 : 0;
 }
 
-int scratch_create(const char *parent, char path[SCRATCH_BYTES])
+int scratch_create(const char *parent, bool disk, char path[SCRATCH_BYTES])
 {
+	const char *option = disk ? "--disk" : "--dir", *medium = disk ? "a disk" : "tmpfs";
 	char absolute[PATH_MAX];
 	struct statfs fs;
 
 	if (!realpath(parent, absolute) || statfs(absolute, &fs))
-		return complain("%s: %s; give --dir a folder on tmpfs", parent, strerror(errno));
-	if (fs.f_type != TMPFS_MAGIC)
-		return complain("%s is not on tmpfs; give --dir a folder that is", parent);
+		return complain("%s: %s; give %s a folder on %s", parent, strerror(errno), option,
+				medium);
+	if ((fs.f_type != TMPFS_MAGIC) != disk)
+		return complain("%s is not on %s; give %s a folder that is", parent, medium,
+				option);
 	if (snprintf(path, SCRATCH_BYTES, "%s/pmkv-bench.XXXXXX", absolute) >= SCRATCH_BYTES)
-		return complain("%s is too long a path for a socket; give --dir a shorter one",
-				parent);
+		return complain("%s is too long a path for a socket; give %s a shorter one", parent,
+				option);
 	if (!mkdtemp(path))
 		return complain("cannot create a folder in %s: %s", parent, strerror(errno));
 	return 0;
@@ -184,4 +194,33 @@ int scratch_remove(const char *path)
 	if (nftw(path, remove_entry, WALK_FDS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT))
 		return complain("cannot remove %s: %s", path, strerror(errno));
 	return 0;
+}
+
+int loopback_listen(struct sockaddr_in *address)
+{
+	socklen_t len = sizeof(*address);
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	*address = (struct sockaddr_in){
+		.sin_family = AF_INET,
+		.sin_addr.s_addr = htonl(INADDR_LOOPBACK),
+	};
+	if (fd >= 0 && !bind(fd, (struct sockaddr *)address, len) && !listen(fd, 1) &&
+	    !getsockname(fd, (struct sockaddr *)address, &len))
+		return fd;
+	complain("cannot listen on 127.0.0.1: %s", strerror(errno));
+	if (fd >= 0)
+		close(fd);
+	return -1;
+}
+
+int loopback_port(void)
+{
+	struct sockaddr_in address;
+	int fd = loopback_listen(&address);
+
+	if (fd < 0)
+		return -1;
+	close(fd);
+	return ntohs(address.sin_port);
 }

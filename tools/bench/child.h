@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The programs that a comparison starts, and the folder that it lends them. */
+/* The programs that a comparison starts, and the folders and ports that it lends them. */
 #ifndef BENCH_CHILD_H
 #define BENCH_CHILD_H
 
 #include <limits.h>
+#include <netinet/in.h>
 #include <sys/types.h>
 
 #include "bench.h"
@@ -13,19 +14,19 @@
 
 struct child {
 	const char *const *argv; /* the first is searched for in PATH unless it has a '/' */
-	const char *setting;	 /* NAME=VALUE to add to the environment, or NULL */
 	int core;
 
+	bool started;
 	pid_t pid;     /* 0 once it has ended */
 	int status;    /* then its exit status, or 128 plus a signal */
 	int output_fd; /* collects its standard output and error */
 };
 
-/* After success, child_close() is due. The child never outlives this process. */
+/* child_close() is due, whatever the result. The child never outlives this process. */
 int child_start(struct child *child);
 
-/* Waits for a server until @ready, its end or a time-out. */
-int child_await(struct child *child, bool (*ready)(void *arg), void *arg);
+/* Waits until a server prints @words, ends, or takes too long. */
+int child_await(struct child *child, const char *words);
 
 bool child_said(const struct child *child, const char *words);
 
@@ -44,7 +45,14 @@ int child_try(const char *const *argv, int core, char **output);
 /* A private folder, short enough to hold a Unix socket. */
 #define SCRATCH_BYTES 96
 
-int scratch_create(const char *parent, char path[SCRATCH_BYTES]);
+/* @parent must be on a disk if @disk, and otherwise on tmpfs. */
+int scratch_create(const char *parent, bool disk, char path[SCRATCH_BYTES]);
 int scratch_remove(const char *path);
+
+/* A socket that listens on 127.0.0.1, at a port that the kernel chooses; -1 on failure. */
+int loopback_listen(struct sockaddr_in *address);
+
+/* A port that was free a moment ago, or -1. Use it only once the server says that it has it. */
+int loopback_port(void);
 
 #endif

@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* Messages, pinning, and the parts that every report has. */
+/* Messages, pinning and memory. */
 #include <ctype.h>
 #include <errno.h>
-#include <pmkv/pmkv.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "bench.h"
 
 #define MESSAGE_BYTES 2048
 
-volatile sig_atomic_t interrupted;
+atomic_int interrupted;
 
 int complain(const char *format, ...)
 {
@@ -31,7 +31,7 @@ int complain(const char *format, ...)
 	return -1;
 }
 
-int pin_to_core(int core)
+int pin_to_cores(int core, int other)
 {
 	cpu_set_t set;
 
@@ -39,38 +39,41 @@ int pin_to_core(int core)
 		return 0;
 	CPU_ZERO(&set);
 	CPU_SET(core, &set);
+	CPU_SET(other, &set);
 	if (sched_setaffinity(0, sizeof(set), &set))
 		return complain("cannot run on core %d: %s; choose one that is online and allowed",
 				core, strerror(errno));
 	return 0;
 }
 
-cJSON *report_create(const struct options *options)
+void *region_alloc(size_t len)
 {
-	cJSON *report = cJSON_CreateObject();
+	void *addr = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	cJSON_AddStringToObject(report, "version", pmkv_version());
-	cJSON_AddNumberToObject(report, "keys", (double)options->keys);
-	cJSON_AddNumberToObject(report, "key_size", (double)options->key_size);
-	cJSON_AddNumberToObject(report, "value_size", (double)options->value_size);
-	cJSON_AddNumberToObject(report, "depth", (double)options->depth);
-	return report;
+	if (addr == MAP_FAILED) {
+		complain("cannot allocate %zu MiB: %s; lower the sizes", len / MIB,
+			 strerror(errno));
+		return NULL;
+	}
+	madvise(addr, len, MADV_HUGEPAGE);
+	/* Otherwise each start of a program would leave a fault in every page. */
+	madvise(addr, len, MADV_DONTFORK);
+	return memset(addr, 0, len);
 }
 
-int report_print(cJSON *report)
+void region_free(void *addr, size_t len)
 {
-	char *text = cJSON_Print(report);
+	if (addr)
+		munmap(addr, len);
+}
 
-	cJSON_Delete(report);
+int json_write(FILE *file, const cJSON *json)
+{
+	char *text = cJSON_Print(json);
+
 	if (!text)
 		return complain("out of memory");
-	puts(text);
+	fprintf(file, "%s\n", text);
 	cJSON_free(text);
 	return 0;
-}
-
-void print_workload(const struct options *options)
-{
-	printf("%zu keys of %zu bytes, values of %zu bytes, %zu in flight\n", options->keys,
-	       options->key_size, options->value_size, options->depth);
 }

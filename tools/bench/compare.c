@@ -1,145 +1,281 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* pmkv-bench compare: pmkvd and a peer, in alternate rounds. */
+/* pmkv-bench compare: takes the readings that the chosen rows need, in alternation. */
 #include <errno.h>
+#include <libgen.h>
 #include <math.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "child.h"
-#include "contender.h"
+#include "report.h"
 
-enum side {
-	SIDE_PMKV,
-	SIDE_PEER,
-	SIDES,
+#define FIXTURES_MAX	64
+#define SMALL_DEPTH	256 /* for the untimed load; no probe goes deeper */
+#define DEFAULT_ROUNDS	11
+#define DEFAULT_TIME_NS (100 * NS_PER_MS)
+
+/* The readings of one row's probes, by term, which the next row reuses if it can. */
+struct readings {
+	const struct probe *probes[TERMS];
+	size_t rounds;
+	double figures[TERMS][ROUNDS_MAX][FIGURES];
 };
 
 struct comparison {
-	struct options options;
-	char *pmkvd;
-	struct valkey valkey;
-	double figures[SIDES][ROUNDS_MAX][FIGURES];
+	struct report report;
+	uint64_t seed;
+	struct fixture fixtures[FIXTURES_MAX]; /* those with a stage are open */
+	struct readings readings;
 };
 
-struct summary {
-	double median;
-	double min;
-	double max;
+static const struct {
+	const char *suffix;
+	int (*write)(FILE *file, const struct report *report);
+} forms[] = {
+	{ "txt", report_write_table },
+	{ "json", report_write_json },
+	{ "svg", report_write_chart },
 };
 
-static int compare_doubles(const void *left, const void *right)
+static int make_folder(const struct options *options, bool disk, char path[SCRATCH_BYTES])
 {
-	double a = *(const double *)left, b = *(const double *)right;
-
-	return (a > b) - (a < b);
+	return scratch_create(disk ? options->disk_dir : options->tmpfs_dir, disk, path);
 }
 
-static struct summary summarise(const struct comparison *cmp, enum side side, int figure)
+static int fixture_open(struct comparison *cmp, struct fixture *fixture, const struct stage *stage)
 {
-	size_t rounds = cmp->options.rounds;
-	double sorted[ROUNDS_MAX] = { 0 };
+	const struct options *options = &cmp->report.options;
+	double keys = (double)options->keys * (stage->scale ? stage->scale : 1);
+	size_t huge_bytes = MIN(GIB, howmany(GIB / MIB * options->keys, DEFAULT_KEYS) * MIB);
 
-	for (size_t i = 0; i < rounds; i++)
-		sorted[i] = cmp->figures[side][i][figure];
-	qsort(sorted, rounds, sizeof(*sorted), compare_doubles);
-	return (struct summary){
-		.median = (sorted[(rounds - 1) / 2] + sorted[rounds / 2]) / 2,
-		.min = sorted[0],
-		.max = sorted[rounds - 1],
+	*fixture = (struct fixture){
+		.options = options,
+		.shape = {
+			.keys = howmany((size_t)MAX(round(keys), 1), MAX(stage->clients, 1)),
+			.key_size = DEFAULT_KEY_BYTES,
+			.value_size = stage->value_size ? stage->value_size : DEFAULT_VALUE_BYTES,
+			.depth = stage->value_size ? 1 : SMALL_DEPTH,
+			.spare_bytes = stage->bulk ? huge_bytes + huge_bytes / 8 : 0,
+			.zipfian = stage->zipfian,
+			.direct = stage->direct,
+			.no_map = stage->no_map,
+		},
+		.seed = cmp->seed,
+		.huge_bytes = huge_bytes,
 	};
+	if (make_folder(options, stage->disk, fixture->dir))
+		return -1;
+	fixture->stage = stage;
+	fixture->state = calloc(1, MAX(stage->subject->state_bytes, 1));
+	if (!fixture->state)
+		return complain("out of memory");
+	return stage->subject->open ? stage->subject->open(fixture) : 0;
 }
 
-static double median(const struct comparison *cmp, enum side side, int figure)
+static int fixture_close(struct fixture *fixture)
 {
-	return summarise(cmp, side, figure).median;
+	if (fixture->state && fixture->stage->subject->close)
+		fixture->stage->subject->close(fixture);
+	free(fixture->state);
+	fixture->stage = NULL;
+	return scratch_remove(fixture->dir);
 }
 
-static double ratio(const struct comparison *cmp, int phase)
+/* Opens it if it is not open. */
+static struct fixture *fixture_get(struct comparison *cmp, const struct stage *stage)
 {
-	return median(cmp, SIDE_PMKV, phase) / median(cmp, SIDE_PEER, phase);
+	struct fixture *vacant = NULL;
+
+	for (struct fixture *fixture = cmp->fixtures; fixture < cmp->fixtures + FIXTURES_MAX;
+	     fixture++) {
+		if (fixture->stage == stage)
+			return fixture;
+		if (!fixture->stage)
+			vacant = fixture;
+	}
+	if (!vacant)
+		complain("the rows need more than %d fixtures at once", FIXTURES_MAX);
+	return !vacant || fixture_open(cmp, vacant, stage) ? NULL : vacant;
 }
 
-static void print_table(const struct comparison *cmp)
+static bool needed_from(const struct report *report, size_t first, const struct stage *stage)
 {
-	const struct options *options = &cmp->options;
-	const struct valkey *valkey = &cmp->valkey;
+	for (size_t i = first; i < report->outcome_count; i++) {
+		const struct term *terms = report->outcomes[i].row->terms;
 
-	print_workload(options);
-	printf("pmkv %s: shared memory, tmpfs with cache-line flushes\n", pmkv_version());
-	printf("%s %s: Unix socket, no persistence, keys of %zu bytes\n", valkey->name,
-	       valkey->version, valkey->key_size);
-	printf("server on core %d, client on core %d; medians of %zu round%s\n\n",
-	       options->server_core, options->core, options->rounds,
-	       options->rounds == 1 ? "" : "s");
+		for (size_t t = 0; t < TERMS; t++)
+			if (terms[t].probe && terms[t].probe->stage == stage)
+				return true;
+	}
+	return false;
+}
 
-	printf("%-9s %12s %7s %8s ops/s %7s %7s\n", "phase", "pmkv ops/s", "spread", valkey->name,
-	       "spread", "ratio");
-	for (int phase = 0; phase < PHASES; phase++) {
-		printf("%-9s", phases[phase].name);
-		for (enum side side = 0; side < SIDES; side++) {
-			struct summary rate = summarise(cmp, side, phase);
+/* Closes the fixtures that no row from @first on needs. */
+static int close_fixtures(struct comparison *cmp, size_t first)
+{
+	int rc = 0;
 
-			printf(" %*.0f %6.0f%%", side == SIDE_PMKV ? 12 : 14, rate.median,
-			       100 * (rate.max - rate.min) / rate.median);
+	for (size_t i = 0; i < FIXTURES_MAX; i++) {
+		struct fixture *fixture = &cmp->fixtures[i];
+
+		if (fixture->stage && !needed_from(&cmp->report, first, fixture->stage))
+			rc |= fixture_close(fixture);
+	}
+	return rc;
+}
+
+static int take_reading(struct comparison *cmp, const struct probe *probe, double figures[FIGURES])
+{
+	struct fixture *fixture = fixture_get(cmp, probe->stage);
+
+	memset(figures, 0, FIGURES * sizeof(*figures));
+	if (!fixture || interrupted || probe->measure(fixture, probe, figures))
+		return -1;
+	return probe->stage->empty ? fixture_close(fixture) : 0;
+}
+
+/* Where the readings of @probe are; TERMS if there are none. */
+static size_t place_of(const struct readings *readings, const struct probe *probe)
+{
+	size_t place = 0;
+
+	while (place < TERMS && readings->probes[place] != probe)
+		place++;
+	return place;
+}
+
+static bool have_readings(const struct readings *readings, const struct row *row)
+{
+	for (size_t t = 0; t < TERMS && row->terms[t].probe; t++)
+		if (place_of(readings, row->terms[t].probe) == TERMS)
+			return false;
+	return true;
+}
+
+static int take_readings(struct comparison *cmp, const struct row *row)
+{
+	struct readings *readings = &cmp->readings;
+	size_t count = 0;
+
+	*readings = (struct readings){ .rounds = cmp->report.options.rounds };
+	for (size_t t = 0; t < TERMS && row->terms[t].probe; t++) {
+		const struct probe *probe = row->terms[t].probe;
+
+		if (place_of(readings, probe) == TERMS)
+			readings->probes[count++] = probe;
+		if (probe->rounds_max)
+			readings->rounds = MIN(readings->rounds, probe->rounds_max);
+	}
+
+	/* Setting up and warming up must not come between the readings of a round. */
+	for (size_t i = 0; i < count; i++) {
+		const struct probe *probe = readings->probes[i];
+
+		if (!fixture_get(cmp, probe->stage) ||
+		    (!probe->rounds_max && !probe->stage->empty &&
+		     take_reading(cmp, probe, readings->figures[i][0])))
+			return -1;
+	}
+	/* The order turns round each time, so that a drift favours neither side. */
+	for (size_t round = 0; round < readings->rounds; round++) {
+		for (size_t i = 0; i < count; i++) {
+			size_t place = round % 2 ? count - 1 - i : i;
+
+			if (take_reading(cmp, readings->probes[place],
+					 readings->figures[place][round]))
+				return -1;
 		}
-		printf(" %7.1f\n", ratio(cmp, phase));
 	}
-
-	printf("\npmkvd, idle with a client connected: %.3f%% of a core\n",
-	       median(cmp, SIDE_PMKV, FIGURE_IDLE_CPU_PERCENT));
-	printf("pmkvd, DRAM beside the pool: %.2f bytes a key, %.2f of them anonymous\n",
-	       median(cmp, SIDE_PMKV, FIGURE_DRAM_BYTES_PER_KEY),
-	       median(cmp, SIDE_PMKV, FIGURE_ANON_BYTES_PER_KEY));
+	return 0;
 }
 
-static void add_figure(cJSON *object, const char *name, double value)
+static void work_out(const struct readings *readings, struct outcome *outcome)
 {
-	cJSON_AddNumberToObject(object, name, round(value * 1000) / 1000);
-}
+	const struct term *terms = outcome->row->terms;
 
-static void add_phases(cJSON *object, const struct comparison *cmp, enum side side)
-{
-	cJSON *entries = cJSON_AddObjectToObject(object, "phases");
+	for (size_t round = 0; round < readings->rounds; round++) {
+		double value = 0, base = 0;
 
-	for (int phase = 0; phase < PHASES; phase++) {
-		cJSON *entry = cJSON_AddObjectToObject(entries, phases[phase].name);
-		double rates[ROUNDS_MAX];
+		for (size_t t = 0; t < TERMS && terms[t].probe; t++) {
+			const double *figures =
+				readings->figures[place_of(readings, terms[t].probe)][round];
 
-		for (size_t i = 0; i < cmp->options.rounds; i++)
-			rates[i] = round(cmp->figures[side][i][phase]);
-		cJSON_AddNumberToObject(entry, "ops_per_s", round(median(cmp, side, phase)));
-		cJSON_AddItemToObject(entry, "rounds",
-				      cJSON_CreateDoubleArray(rates, (int)cmp->options.rounds));
+			*(t ? &base : &value) += figures[terms[t].figure] * MAX(terms[t].times, 1);
+		}
+		outcome->value.samples[round] = value;
+		outcome->base.samples[round] = base;
+		outcome->score.samples[round] = outcome->against ? value / base : value;
 	}
+	outcome->value.count = outcome->base.count = outcome->score.count = readings->rounds;
 }
 
-static int print_json(const struct comparison *cmp)
+static int measure_rows(struct comparison *cmp)
 {
-	cJSON *report = report_create(&cmp->options), *pmkv, *peer, *ratios;
+	struct report *report = &cmp->report;
+	/* With --json, the table is progress for whoever is watching. */
+	FILE *table = !report->options.json ? stdout : isatty(STDERR_FILENO) ? stderr : NULL;
 
-	cJSON_AddNumberToObject(report, "rounds", (double)cmp->options.rounds);
-	cJSON_AddNumberToObject(report, "core", cmp->options.core);
-	cJSON_AddNumberToObject(report, "server_core", cmp->options.server_core);
+	if (table)
+		table_write_head(table, report);
+	for (size_t i = 0; i < report->outcome_count; i++) {
+		struct outcome *outcome = &report->outcomes[i];
 
-	pmkv = cJSON_AddObjectToObject(report, "pmkv");
-	add_phases(pmkv, cmp, SIDE_PMKV);
-	add_figure(pmkv, "idle_cpu_percent", median(cmp, SIDE_PMKV, FIGURE_IDLE_CPU_PERCENT));
-	add_figure(pmkv, "dram_bytes_per_key", median(cmp, SIDE_PMKV, FIGURE_DRAM_BYTES_PER_KEY));
-	add_figure(pmkv, "anon_bytes_per_key", median(cmp, SIDE_PMKV, FIGURE_ANON_BYTES_PER_KEY));
+		if (!have_readings(&cmp->readings, outcome->row) &&
+		    take_readings(cmp, outcome->row))
+			return interrupted ? -1 : complain("row %s failed", outcome->row->name);
+		work_out(&cmp->readings, outcome);
+		if (table) {
+			table_write_row(table, outcome);
+			fflush(table);
+		}
+		if (close_fixtures(cmp, i + 1))
+			return -1;
+	}
+	return report->options.json ? report_write_json(stdout, report) : 0;
+}
 
-	peer = cJSON_CreateObject();
-	cJSON_AddItemToArray(cJSON_AddArrayToObject(report, "peers"), peer);
-	cJSON_AddStringToObject(peer, "name", cmp->valkey.name);
-	cJSON_AddStringToObject(peer, "version", cmp->valkey.version);
-	cJSON_AddNumberToObject(peer, "key_size", (double)cmp->valkey.key_size);
-	add_phases(peer, cmp, SIDE_PEER);
-	ratios = cJSON_AddObjectToObject(peer, "ratios");
-	for (int phase = 0; phase < PHASES; phase++)
-		add_figure(ratios, phases[phase].name, ratio(cmp, phase));
-	return report_print(report);
+/* Finds the program behind @subject, once. Returns its name, "" if it has none, or NULL. */
+static const char *identify(struct report *report, const struct subject *subject)
+{
+	struct program *program = report->programs;
+
+	if (!subject->identify)
+		return "";
+	for (; program < report->programs + report->program_count; program++)
+		if (program->subject == subject)
+			return program->name;
+	if (report->program_count++ == PROGRAMS_MAX)
+		abort();
+	program->subject = subject;
+	return subject->identify(&report->options, program->name, program->version) ? NULL
+										    : program->name;
+}
+
+/* Whatever the chosen rows lack is reported now, and not minutes later. */
+static int choose_rows(struct report *report)
+{
+	char dir[SCRATCH_BYTES];
+
+	for (const struct row *row = rows; row < rows + row_count; row++) {
+		struct outcome *outcome = &report->outcomes[report->outcome_count];
+
+		if (!options_choose(&report->options, row->name))
+			continue;
+		report->outcome_count++;
+		outcome->row = row;
+		for (size_t t = 0; t < TERMS && row->terms[t].probe; t++) {
+			const struct stage *stage = row->terms[t].probe->stage;
+			const char *name = identify(report, stage->subject);
+
+			if (!name || make_folder(&report->options, stage->disk, dir) ||
+			    scratch_remove(dir))
+				return -1;
+			if (t == 1)
+				outcome->against = row->against ? row->against : name;
+		}
+	}
+	return 0;
 }
 
 /* The first allowed core other than @taken; @taken if there is no other. */
@@ -166,48 +302,85 @@ static int choose_cores(struct options *options)
 	return pin_to_core(options->server_core) ? -1 : pin_to_core(options->core);
 }
 
-static int run_round(struct comparison *cmp, enum side side, size_t round)
+static int check_saving(const char *prefix)
 {
-	const struct options *options = &cmp->options;
-	double *figures = cmp->figures[side][round];
-	char scratch[SCRATCH_BYTES];
-	int rc;
+	char path[PATH_MAX];
 
-	if (isatty(STDERR_FILENO))
-		fprintf(stderr, "round %zu of %zu: %s\n", round + 1, options->rounds,
-			side == SIDE_PMKV ? "pmkv" : cmp->valkey.name);
-	if (scratch_create(options->scratch_parent, scratch))
-		return -1;
-	if (side == SIDE_PMKV)
-		rc = pmkvd_round(cmp->pmkvd, options, scratch, figures);
-	else
-		rc = valkey_round(&cmp->valkey, options, scratch, figures);
-	return scratch_remove(scratch) ? -1 : rc;
+	if (snprintf(path, sizeof(path), "%s.json", prefix) >= PATH_MAX)
+		errno = ENAMETOOLONG;
+	else if (!access(dirname(path), W_OK | X_OK))
+		return 0;
+	return complain("cannot save as %s: %s", prefix, strerror(errno));
 }
 
-static int compare(struct comparison *cmp)
+static int save(const struct report *report)
 {
-	cmp->pmkvd = pmkvd_find();
-	if (!cmp->pmkvd || valkey_find(&cmp->valkey, &cmp->options) || choose_cores(&cmp->options))
-		return -1;
+	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
+		char path[PATH_MAX];
+		FILE *file;
+		int rc;
 
-	for (size_t round = 0; round < cmp->options.rounds; round++)
-		for (enum side side = 0; side < SIDES; side++)
-			if (run_round(cmp, side, round))
-				return -1;
-
-	if (cmp->options.json)
-		return print_json(cmp);
-	print_table(cmp);
+		snprintf(path, sizeof(path), "%s.%s", report->options.save_prefix, forms[i].suffix);
+		file = fopen(path, "we");
+		if (!file)
+			return complain("cannot create %s: %s", path, strerror(errno));
+		rc = forms[i].write(file, report) | ferror(file);
+		if (fclose(file) || rc)
+			return complain("cannot write %s: %s", path, strerror(errno));
+	}
 	return 0;
 }
 
-int command_compare(const struct options *options)
+static int run_comparison(struct comparison *cmp)
 {
-	struct comparison cmp = { .options = *options };
-	int rc = compare(&cmp);
+	struct options *options = &cmp->report.options;
+	const char *prefix = options->save_prefix;
+	int rc;
 
-	valkey_free(&cmp.valkey);
-	free(cmp.pmkvd);
+	options->keys = options->keys ? options->keys : DEFAULT_KEYS;
+	options->rounds = options->rounds ? options->rounds : DEFAULT_ROUNDS;
+	options->time_ns = options->time_ns ? options->time_ns : DEFAULT_TIME_NS;
+	arc4random_buf(&cmp->seed, sizeof(cmp->seed));
+
+	/* For the daemons, the embedded stores and the floor alike. A disk's pool ignores it. */
+	if (setenv("PMEM2_FORCE_GRANULARITY", "CACHE_LINE", 1))
+		return complain("out of memory");
+	if ((prefix && check_saving(prefix)) || choose_rows(&cmp->report) || choose_cores(options))
+		return -1;
+	rc = measure_rows(cmp);
+	rc |= close_fixtures(cmp, cmp->report.outcome_count);
+	return !rc && prefix ? save(&cmp->report) : rc;
+}
+
+static int compare(const struct options *options)
+{
+	struct comparison *cmp;
+	struct outcome *outcomes;
+	int rc;
+
+	if (options->list) {
+		for (const struct row *row = rows; row < rows + row_count; row++)
+			if (options_choose(options, row->name))
+				printf("%-18s %s\n", row->name, row->title);
+		return 0;
+	}
+
+	cmp = calloc(1, sizeof(*cmp));
+	outcomes = calloc(row_count, sizeof(*outcomes));
+	if (cmp && outcomes) {
+		cmp->report = (struct report){ .options = *options, .outcomes = outcomes };
+		rc = run_comparison(cmp);
+	} else {
+		rc = complain("out of memory");
+	}
+	free(outcomes);
+	free(cmp);
 	return rc;
 }
+
+static const char *row_name(size_t index)
+{
+	return index < row_count ? rows[index].name : NULL;
+}
+
+const struct command compare_command = { "compare", row_name, compare };

@@ -5,7 +5,7 @@
 
 #define MILLION 1000000
 
-static uint64_t bucket_top_ns(unsigned bucket)
+uint64_t histogram_top_ns(unsigned bucket)
 {
 	unsigned shift = MAX(bucket / HISTOGRAM_STEPS, 1) - 1;
 
@@ -21,7 +21,14 @@ uint64_t histogram_percentile(const struct histogram *histogram, uint32_t per_mi
 	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
 		seen += histogram->counts[i];
 		if (seen * MILLION >= total * per_million)
-			return MIN(bucket_top_ns(i), histogram->max_ns);
+			return MIN(histogram_top_ns(i), histogram->max_ns);
 	}
 	return histogram->max_ns;
+}
+
+void histogram_merge(struct histogram *into, const struct histogram *from)
+{
+	into->max_ns = MAX(into->max_ns, from->max_ns);
+	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+		into->counts[i] += from->counts[i];
 }

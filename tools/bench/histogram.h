@@ -23,6 +23,11 @@ static inline void histogram_add(struct histogram *histogram, uint64_t ns)
 		histogram->max_ns = ns;
 }
 
+void histogram_merge(struct histogram *into, const struct histogram *from);
+
+/* The longest time that @bucket counts. */
+uint64_t histogram_top_ns(unsigned bucket);
+
 /* A time that @per_million of the samples do not exceed; never below the true one. */
 uint64_t histogram_percentile(const struct histogram *histogram, uint32_t per_million);
 

@@ -1,19 +1,29 @@
 # The tests link the workload too.
 bench_workload = declare_dependency(
-  sources: files('common.c', 'histogram.c', 'pool.c', 'workload.c'),
+  sources: files('client.c', 'common.c', 'draws.c', 'histogram.c', 'workload.c'),
   include_directories: '.',
-  dependencies: [pmkv, cjson],
+  dependencies: [pmkv, cjson, cc.find_library('m')],
 )
 
 pmkv_bench = executable(
   'pmkv-bench',
+  'chart.c',
   'child.c',
   'compare.c',
+  'crew.c',
+  'floors.c',
+  'footprint.c',
+  'growth.c',
+  'lmdb.c',
   'main.c',
-  'pmkvd.c',
+  'pmkv.c',
+  'probe.c',
+  'report.c',
+  'rows.c',
   'run.c',
+  'trips.c',
   'valkey.c',
-  dependencies: [bench_workload, bsd, cc.find_library('m')],
+  dependencies: [bench_workload, bsd, dependency('lmdb'), pmem2, threads],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )

@@ -1,226 +1,214 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* Valkey, or Redis, as a contender, driven by its own benchmark tool. */
+/* Valkey, or Redis, as a peer, driven by its own benchmark tool. */
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
-#include "child.h"
-#include "contender.h"
+#include "probe.h"
 
 /* The tool turns this into as many digits: a random number below its -r. */
-#define PLACEHOLDER	  "__rand_int__"
-#define PLACEHOLDER_BYTES (sizeof(PLACEHOLDER) - 1)
+#define KEY	     "__rand_int__"
+#define VALUE	     "0123456789abcdef"
+#define WIDEST_RANGE "2147483647"
 
-/* Writes each key that the tool can draw from -r KEYS. Its arguments: key, value, KEYS. */
-static const char load_script[] = "local prefix = ARGV[1]:sub(1, -13) "
-				  "for i = 0, ARGV[3] - 1 do "
-				  "redis.call('SET', prefix .. string.format('%012d', i), ARGV[2]) "
+#define TIME_MIN_NS	(100 * NS_PER_MS) /* the tool counts whole milliseconds */
+#define TRIAL_PIPELINES 500		  /* to learn how many requests fill the time */
+#define PIPELINES_MIN	10
+
+_Static_assert(sizeof(VALUE) - 1 == DEFAULT_VALUE_BYTES, "the peer's values must match pmkv's");
+
+/* Writes each key that the tool can draw from -r KEYS. Its arguments: value, KEYS. */
+static const char load_script[] = "for i = 0, ARGV[2] - 1 do "
+				  "redis.call('SET', string.format('%012d', i), ARGV[1]) "
 				  "end "
 				  "return redis.call('DBSIZE')";
 
-struct round {
-	const struct valkey *valkey;
-	const struct options *options;
+/* Found once, before any fixture opens. */
+static struct {
+	char server[PATH_MAX];
+	char cli[PATH_MAX];
+	char benchmark[PATH_MAX];
+} programs;
+
+struct valkey {
+	struct child server;
 	char socket[PATH_MAX];
+	char port[LABEL_BYTES];
 	char keys[LABEL_BYTES];
-	char depth[LABEL_BYTES];
-	char *key;
-	char *value;
+	const struct probe *last_probe;
+	double last_ops_per_s;
 };
 
-static char *tool_path(const char *dir, const char *family, const char *tool)
+/* Returns 0, -1 or CHILD_NOT_FOUND. The name is the server's own word, not its file's. */
+static int try_family(const char *dir, const char *family, char *name, char *version)
 {
-	char *path;
-
-	return asprintf(&path, "%s%s%s-%s", dir ? dir : "", dir ? "/" : "", family, tool) < 0
-		       ? NULL
-		       : path;
-}
-
-void valkey_free(struct valkey *valkey)
-{
-	free(valkey->server);
-	free(valkey->cli);
-	free(valkey->benchmark);
-}
-
-/* Returns 0, -1 or CHILD_NOT_FOUND. The label is the server's own word, not its file's name. */
-static int identify(struct valkey *valkey, const char *dir, const char *family)
-{
+	const char *slash = *dir ? "/" : "";
 	char *output;
 	int status;
 
-	valkey_free(valkey);
-	valkey->server = tool_path(dir, family, "server");
-	valkey->cli = tool_path(dir, family, "cli");
-	valkey->benchmark = tool_path(dir, family, "benchmark");
-	if (!valkey->server || !valkey->cli || !valkey->benchmark)
-		return complain("out of memory");
+	snprintf(programs.server, PATH_MAX, "%s%s%s-server", dir, slash, family);
+	snprintf(programs.cli, PATH_MAX, "%s%s%s-cli", dir, slash, family);
+	snprintf(programs.benchmark, PATH_MAX, "%s%s%s-benchmark", dir, slash, family);
 
-	status =
-		child_try((const char *[]){ valkey->server, "--version", NULL }, ANY_CORE, &output);
+	status = child_try((const char *[]){ programs.server, "--version", NULL }, ANY_CORE,
+			   &output);
 	if (status >= 0 && status != CHILD_NOT_FOUND &&
-	    (status ||
-	     sscanf(output, "%31[A-Za-z] server v=%31[0-9.]", valkey->name, valkey->version) != 2))
-		status = complain("%s does not give its name and version: %s", valkey->server,
+	    (status || sscanf(output, "%31[A-Za-z] server v=%31[0-9.]", name, version) != 2))
+		status = complain("%s does not give its name and version: %s", programs.server,
 				  output);
 	free(output);
 	return status;
 }
 
-int valkey_find(struct valkey *valkey, const struct options *options)
+static int valkey_identify(const struct options *options, char *name, char *version)
 {
-	const char *dir = options->valkey_dir;
-	int rc;
+	const char *dir = options->valkey_dir ? options->valkey_dir : "";
+	int rc = try_family(dir, "valkey", name, version);
 
-	*valkey = (struct valkey){ .key_size = MAX(options->key_size, PLACEHOLDER_BYTES) };
-	rc = identify(valkey, dir, "valkey");
 	if (rc == CHILD_NOT_FOUND)
-		rc = identify(valkey, dir, "redis");
+		rc = try_family(dir, "redis", name, version);
 	if (rc == CHILD_NOT_FOUND)
 		return complain(
 			"no valkey-server or redis-server in %s; install one, or give its folder to --valkey",
-			dir ? dir : "PATH");
+			*dir ? dir : "PATH");
 	return rc;
 }
 
-static bool answers(void *arg)
-{
-	const struct round *round = arg;
-	const char *argv[] = { round->valkey->cli, "-s", round->socket, "PING", NULL };
-	char *output;
-	int status = child_try(argv, ANY_CORE, &output);
-
-	free(output);
-	/* Without the tool there is nothing to wait for, and its next use says so. */
-	return !status || status == CHILD_NOT_FOUND;
-}
-
 /* Runs the command in @argv, whose first three are left for the tool and its socket. */
-static int expect(const struct round *round, const char **argv, const char *line)
+static int expect(const struct valkey *valkey, const char **argv, const char *line)
 {
 	char *output, *rest;
 	const char *found;
-	int rc;
+	int rc = 0;
 
-	argv[0] = round->valkey->cli;
+	argv[0] = programs.cli;
 	argv[1] = "-s";
-	argv[2] = round->socket;
+	argv[2] = valkey->socket;
 	if (child_run(argv, ANY_CORE, &output))
 		return -1;
 	rest = output;
 	while ((found = strsep(&rest, "\r\n")) && strcmp(found, line) != 0)
 		continue;
-	rc = found ? 0
-		   : complain("%s answered %s with \"%s\", and no \"%s\"", round->valkey->name,
-			      argv[3], output, line);
+	if (!found)
+		rc = complain("%s answered %s with \"%s\", and no \"%s\"", programs.server, argv[3],
+			      output, line);
 	free(output);
 	return rc;
 }
 
-#define EXPECT(round, line, ...) \
-	expect(round, (const char *[]){ NULL, NULL, NULL, __VA_ARGS__, NULL }, line)
+#define EXPECT(valkey, line, ...) \
+	expect(valkey, (const char *[]){ NULL, NULL, NULL, __VA_ARGS__, NULL }, line)
 
-/* Times a SET of @value, or a GET if that is NULL, on keys drawn from @range. */
-static int time_command(const struct round *round, const char *range, const char *value,
-			double *ops_per_s)
+static int valkey_open(struct fixture *fixture)
 {
+	const struct stage *stage = fixture->stage;
+	struct valkey *valkey = fixture->state;
+	int port = stage->transport == TRANSPORT_TCP ? loopback_port() : 0;
 	/* clang-format off */
 	const char *argv[] = {
-		round->valkey->benchmark, "--csv",
-		"-s", round->socket,
-		"-c", "1",
-		"-P", round->depth,
-		"-n", round->keys,
-		"-r", range,
-		value ? "SET" : "GET", round->key, value, NULL,
+		programs.server,
+		"--bind", "127.0.0.1",
+		"--port", valkey->port,
+		"--unixsocket", valkey->socket,
+		"--dir", fixture->dir,
+		"--save", "",
+		"--appendonly", stage->disk ? "yes" : "no",
+		"--appendfsync", "always",
+		NULL,
 	};
 	/* clang-format on */
-	const char *row, *field;
-	char *output;
 
-	if (child_run(argv, round->options->core, &output))
+	snprintf(valkey->socket, sizeof(valkey->socket), "%s/socket", fixture->dir);
+	snprintf(valkey->port, sizeof(valkey->port), "%d", port);
+	snprintf(valkey->keys, sizeof(valkey->keys), "%zu", fixture->shape.keys);
+	valkey->server = (struct child){ .argv = argv, .core = fixture->options->server_core };
+	/* The first letter's case differs between versions. */
+	if (port < 0 || child_start(&valkey->server) ||
+	    child_await(&valkey->server, "eady to accept connections"))
 		return -1;
-	/* A row of headings, then "COMMAND","OPS A SECOND",... */
-	row = strstr(output, "\n\"");
-	field = row ? strstr(row, "\",\"") : NULL;
-	*ops_per_s = field ? strtod(field + strlen("\",\""), NULL) : 0;
+	if (stage->empty)
+		return 0;
+	return EXPECT(valkey, valkey->keys, "EVAL", load_script, "0", VALUE, valkey->keys);
+}
+
+static void valkey_close(struct fixture *fixture)
+{
+	struct valkey *valkey = fixture->state;
+
+	child_close(&valkey->server);
+}
+
+const struct subject valkey_subject = {
+	.state_bytes = sizeof(struct valkey),
+	.identify = valkey_identify,
+	.open = valkey_open,
+	.close = valkey_close,
+};
+
+/* The tool draws keys with replacement. From its widest range nearly every SET inserts. */
+static int time_requests(struct fixture *fixture, const struct job *job, size_t pipelines)
+{
+	struct valkey *valkey = fixture->state;
+	bool tcp = fixture->stage->transport == TRANSPORT_TCP;
+	char depth[LABEL_BYTES], requests[LABEL_BYTES], *output;
+	const char *line, *field;
+	/* clang-format off */
+	const char *argv[] = {
+		programs.benchmark, "--csv",
+		"-h", "127.0.0.1",
+		tcp ? "-p" : "-s", tcp ? valkey->port : valkey->socket,
+		"-c", "1",
+		"-P", depth,
+		"-n", requests,
+		"-r", job->order == ORDER_NEW ? WIDEST_RANGE : valkey->keys,
+		job->get_percent ? "GET" : "SET", KEY, job->get_percent ? NULL : VALUE, NULL,
+	};
+	/* clang-format on */
+
+	snprintf(depth, sizeof(depth), "%zu", job->depth);
+	snprintf(requests, sizeof(requests), "%zu", pipelines * job->depth);
+	if (child_run(argv, fixture->options->core, &output))
+		return -1;
+	/* A line of headings, then "COMMAND","OPS A SECOND",... */
+	line = strstr(output, "\n\"");
+	field = line ? strstr(line, "\",\"") : NULL;
+	valkey->last_ops_per_s = field ? strtod(field + strlen("\",\""), NULL) : 0;
 	free(output);
-	if (!isnormal(*ops_per_s))
+	if (!isnormal(valkey->last_ops_per_s))
 		return complain("%s gave no rate; it counts whole milliseconds, so raise --keys",
 				argv[0]);
 	return 0;
 }
 
-/*
- * The tool draws keys with replacement. From its widest range nearly every SET
- * is an insertion; for the rest to hit, every key of a narrow one is loaded.
- */
-static int measure(const struct round *round, double figures[PHASES])
+/* The tool takes a count and not a time, so the count comes from the last rate. */
+static int time_loaded(struct fixture *fixture, const struct probe *probe)
 {
-	if (EXPECT(round, "0", "DBSIZE") ||
-	    time_command(round, "2147483647", round->value, &figures[PHASE_PUT]) ||
-	    EXPECT(round, "OK", "FLUSHALL", "SYNC") ||
-	    EXPECT(round, round->keys, "EVAL", load_script, "0", round->key, round->value,
-		   round->keys) ||
-	    time_command(round, round->keys, round->value, &figures[PHASE_OVERWRITE]) ||
-	    EXPECT(round, round->keys, "DBSIZE") ||
-	    time_command(round, round->keys, NULL, &figures[PHASE_GET]))
+	double seconds = (double)MAX(probe_time_ns(fixture, probe), TIME_MIN_NS) / NS_PER_S;
+	struct valkey *valkey = fixture->state;
+	size_t pipelines;
+
+	if (valkey->last_probe != probe && time_requests(fixture, &probe->job, TRIAL_PIPELINES))
 		return -1;
-	return EXPECT(round, "keyspace_misses:0", "INFO", "stats");
+	valkey->last_probe = probe;
+	pipelines = (size_t)(valkey->last_ops_per_s * seconds) / probe->job.depth;
+	if (time_requests(fixture, &probe->job, MAX(pipelines, PIPELINES_MIN)))
+		return -1;
+	if (probe->job.get_percent)
+		return EXPECT(valkey, "keyspace_misses:0", "INFO", "stats");
+	return EXPECT(valkey, valkey->keys, "DBSIZE");
 }
 
-static int serve(struct round *round, const char *scratch, double figures[PHASES])
+int measure_valkey(struct fixture *fixture, const struct probe *probe, double figures[FIGURES])
 {
-	/* clang-format off */
-	const char *argv[] = {
-		round->valkey->server,
-		"--port", "0",
-		"--unixsocket", round->socket,
-		"--dir", scratch,
-		"--save", "",
-		"--appendonly", "no",
-		NULL,
-	};
-	/* clang-format on */
-	struct child server = { .argv = argv, .core = round->options->server_core };
+	const struct valkey *valkey = fixture->state;
+	const struct job *job = &probe->job;
 	int rc;
 
-	if (child_start(&server))
-		return -1;
-	rc = child_await(&server, answers, round);
+	if (job->order == ORDER_NEW)
+		rc = time_requests(fixture, job, howmany(fixture->shape.keys, job->depth));
+	else
+		rc = time_loaded(fixture, probe);
 	if (!rc)
-		rc = measure(round, figures);
-	child_close(&server);
-	return rc;
-}
-
-int valkey_round(const struct valkey *valkey, const struct options *options, const char *scratch,
-		 double figures[PHASES])
-{
-	size_t prefix_len = valkey->key_size - PLACEHOLDER_BYTES;
-	struct round round = {
-		.valkey = valkey,
-		.options = options,
-		.key = calloc(1, valkey->key_size + 1),
-		.value = calloc(1, options->value_size + 1),
-	};
-	int rc;
-
-	snprintf(round.socket, sizeof(round.socket), "%s/socket", scratch);
-	snprintf(round.keys, sizeof(round.keys), "%zu", options->keys);
-	snprintf(round.depth, sizeof(round.depth), "%zu", options->depth);
-	if (round.key && round.value) {
-		memset(round.key, 'k', prefix_len);
-		memcpy(round.key + prefix_len, PLACEHOLDER, sizeof(PLACEHOLDER));
-		memset(round.value, 'v', options->value_size);
-		rc = serve(&round, scratch, figures);
-	} else {
-		rc = complain("out of memory");
-	}
-	free(round.value);
-	free(round.key);
+		figures_from_rate(fixture, valkey->last_ops_per_s, figures);
 	return rc;
 }

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* Drives a pool through the phases, checking every result. */
+/* The timed loop, which checks every result. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "pattern.h"
 #include "workload.h"
@@ -11,235 +10,321 @@
 /* The operations in flight move in groups, so that the client and the shard work at once. */
 #define GROUPS 2
 
-const struct phase phases[PHASES] = {
-	[PHASE_PUT] = { "put", PMKV_OP_PUT, 1 },
-	[PHASE_OVERWRITE] = { "overwrite", PMKV_OP_PUT, 2 },
-	[PHASE_GET] = { "get", PMKV_OP_GET, 2 },
-};
+#define OPS_PER_CLOCK 32 /* when no latency is wanted */
+#define AUDIT_KEYS    64
+#define LINE_BYTES    64
+#define PAGE_BYTES    4096
 
-/* One operation in flight, with its buffers. The operation's tag is the slot's index. */
+/* What goes with one operation in flight. The operation's tag is the slot's index. */
 struct slot {
-	struct pmkv_op op;
 	uint64_t started_ns;
+	uint64_t value_word;
 	uint64_t *key;
-	uint64_t *value;
+	uint64_t *source; /* of a put */
+	uint64_t *sink;	  /* of a get */
 };
 
-struct workload {
-	struct bench_pool pool;
-	struct options options;
+/* A job in progress. */
+struct drive {
+	struct workload *work;
+	struct job job;
+	struct histogram *latency;
+	struct pmkv_op *ops;
+	uint64_t limit; /* of started */
+	uint64_t started;
+	uint64_t ended;
+	uint64_t clocked; /* started, at the last reading of the clock */
+	uint64_t now_ns;
 	uint64_t random;
-	uint64_t *order; /* the first word of every key */
-	struct slot *slots;
-	uint64_t *buffers;
-
-	const struct phase *phase;
-	struct phase_result *result;
-	size_t started; /* operations of this phase */
 };
 
-static uint64_t value_word(const struct workload *work, uint64_t key_word)
+static inline size_t next_number(struct workload *work, enum order order)
 {
-	return key_word * PATTERN_STEP + work->phase->generation;
+	struct draws *draws;
+	size_t number;
+
+	if (order == ORDER_NEW)
+		return work->stored++;
+	draws = &work->draws[order];
+	number = draws->numbers[draws->next];
+	__builtin_prefetch(&work->generations[draws->numbers[draws->next + DRAWS_AHEAD]]);
+	if (++draws->next == draws->count)
+		draws->next = 0;
+	return number;
 }
 
-static inline void start(struct workload *work, struct slot *slot, uint64_t now_ns)
+/* A connection's operations take effect in order, so a get's value is known at its start. */
+static inline void start(struct drive *drive, struct pmkv_op *op)
 {
-	uint64_t key_word = work->order[work->started++];
+	struct workload *work = drive->work;
+	struct slot *slot = &work->slots[op->tag];
+	size_t number = next_number(work, drive->job.order), value_size = work->shape.value_size;
+	uint64_t key_word = pattern_scramble(work->seed + number, op->key_len);
+	bool get;
 
-	slot->started_ns = now_ns;
-	pattern_fill(slot->key, work->options.key_size, key_word);
-	if (slot->op.opcode == PMKV_OP_PUT)
-		pattern_fill(slot->value, work->options.value_size, value_word(work, key_word));
-	else
-		slot->op.value_len = 0;
+	drive->random = drive->random * PATTERN_STEP + 1;
+	get = (drive->random >> 32) * 100 >> 32 < drive->job.get_percent;
+	drive->started++;
+	slot->started_ns = drive->now_ns;
+	pattern_fill(slot->key, op->key_len, key_word);
+
+	if (get) {
+		slot->value_word = key_word * PATTERN_STEP + work->generations[number];
+		slot->sink[0] = ~slot->value_word; /* an untouched buffer must not pass */
+	} else {
+		pattern_stamp(slot->source, value_size,
+			      key_word * PATTERN_STEP + ++work->generations[number]);
+	}
+	op->opcode = get ? PMKV_OP_GET : PMKV_OP_PUT;
+	op->value = get ? NULL : slot->source;
+	op->value_len = get ? 0 : value_size;
+	op->buf = get ? slot->sink : NULL;
+	op->buf_len = get ? value_size : 0;
 }
 
-static inline int finish(struct workload *work, const struct slot *slot, uint64_t now_ns)
+static int failed(const struct drive *drive, const char *what, int result)
 {
-	const struct pmkv_op *op = &slot->op;
+	struct store *store = drive->work->store;
+
+	return complain("%s failed: %s", what, store->explain(store, result));
+}
+
+static inline int finish(struct drive *drive, const struct pmkv_op *op, const void *value)
+{
+	const struct slot *slot = &drive->work->slots[op->tag];
+	bool get = op->opcode == PMKV_OP_GET;
 
 	if (op->result)
-		return complain("%s failed: %s (%s)", work->phase->name, strerror(-op->result),
-				pmkv_errmsg(work->pool.conn));
-	if (op->opcode == PMKV_OP_GET &&
-	    (op->value_len != work->options.value_size ||
-	     !pattern_matches(slot->value, op->value_len, value_word(work, slot->key[0]))))
-		return complain("%s returned a wrong value, after %" PRIu64 " right ones",
-				work->phase->name, work->result->ops);
-
-	histogram_add(&work->result->latency, now_ns - slot->started_ns);
-	work->result->ops++;
+		return failed(drive, get ? "a get" : "a put", op->result);
+	if (get && (op->value_len != drive->work->shape.value_size ||
+		    !pattern_matches(value, op->value_len, slot->value_word)))
+		return complain("a get returned a wrong value, after %" PRIu64 " right answers",
+				drive->ended);
+	if (drive->latency)
+		histogram_add(drive->latency, drive->now_ns - slot->started_ns);
+	drive->ended++;
 	return 0;
 }
 
-static int drive_one_at_a_time(struct workload *work, uint64_t now_ns)
+static inline void tick(struct drive *drive)
 {
-	struct slot *slot = work->slots;
-	struct pmkv_op *op = &slot->op;
+	const struct job *job = &drive->job;
 
-	while (work->started < work->options.keys && !interrupted) {
-		start(work, slot, now_ns);
-		if (op->opcode == PMKV_OP_PUT)
-			op->result = pmkv_put(op->pool, op->key, op->key_len, op->value,
-					      op->value_len, 0);
-		else
-			op->result = pmkv_get_into(op->pool, op->key, op->key_len, op->buf,
-						   op->buf_len, &op->value_len);
-		now_ns = clock_ns(CLOCK_MONOTONIC);
-		if (finish(work, slot, now_ns))
+	if (!drive->latency && drive->started - drive->clocked < OPS_PER_CLOCK)
+		return;
+	drive->clocked = drive->started;
+	drive->now_ns = now_ns();
+	if (drive->now_ns >= job->deadline_ns || interrupted || (job->stop && *job->stop))
+		drive->limit = drive->started;
+}
+
+static int drive_one_at_a_time(struct drive *drive)
+{
+	struct store *store = drive->work->store;
+	struct pmkv_op *op = drive->ops;
+
+	while (drive->started < drive->limit) {
+		const void *value;
+
+		start(drive, op);
+		value = store->call(store, op);
+		tick(drive);
+		if (finish(drive, op, value))
 			return -1;
 	}
 	return 0;
 }
 
-/* Gives idle operations the next keys, while any are left, and submits them. */
-static int submit(struct workload *work, struct pmkv_op **ops, size_t count, uint64_t now_ns)
+static int drive_in_batches(struct drive *drive)
+{
+	while (drive->started < drive->limit) {
+		size_t count = MIN(drive->job.depth, drive->limit - drive->started);
+		int rc;
+
+		for (size_t i = 0; i < count; i++)
+			start(drive, &drive->ops[i]);
+		rc = pmkv_run(drive->work->store->conn, drive->ops, count, 0);
+		if (rc)
+			return failed(drive, "a batch", rc);
+		tick(drive);
+		for (size_t i = 0; i < count; i++)
+			if (finish(drive, &drive->ops[i], drive->ops[i].buf))
+				return -1;
+	}
+	return 0;
+}
+
+/* Gives idle operations the next keys, while the job lasts, and submits them. */
+static int submit(struct drive *drive, struct pmkv_op **ops, size_t count)
 {
 	size_t ready = 0;
+	int rc;
 
-	while (ready < count && work->started < work->options.keys)
-		start(work, &work->slots[ops[ready++]->tag], now_ns);
-	if (ready && pmkv_submit(work->pool.conn, ops, ready, 0))
-		return complain("%s failed: %s", work->phase->name, pmkv_errmsg(work->pool.conn));
-	return 0;
+	while (ready < count && drive->started < drive->limit)
+		start(drive, ops[ready++]);
+	rc = ready ? pmkv_submit(drive->work->store->conn, ops, ready, 0) : 0;
+	return rc ? failed(drive, "a submission", rc) : 0;
 }
 
-static int drive_in_groups(struct workload *work, uint64_t now_ns)
+static int drive_in_groups(struct drive *drive)
 {
 	struct pmkv_op *ops[PMKV_INFLIGHT_OPS_MAX];
-	size_t depth = work->options.depth, group = howmany(depth, GROUPS), count;
+	size_t depth = drive->job.depth, group = howmany(depth, GROUPS), count;
 
 	for (size_t i = 0; i < depth; i++)
-		ops[i] = &work->slots[i].op;
+		ops[i] = &drive->ops[i];
 	for (size_t first = 0; first < depth; first += group)
-		if (submit(work, ops + first, MIN(group, depth - first), now_ns))
+		if (submit(drive, ops + first, MIN(group, depth - first)))
 			return -1;
 
-	while (work->result->ops < work->options.keys && !interrupted) {
-		if (pmkv_poll(work->pool.conn, ops, group, -1, &count))
-			return complain("%s failed: %s", work->phase->name,
-					pmkv_errmsg(work->pool.conn));
-		now_ns = clock_ns(CLOCK_MONOTONIC);
+	while (drive->ended < drive->started) {
+		int rc = pmkv_poll(drive->work->store->conn, ops, group, -1, &count);
+
+		if (rc)
+			return failed(drive, "a poll", rc);
+		tick(drive);
 		for (size_t i = 0; i < count; i++)
-			if (finish(work, &work->slots[ops[i]->tag], now_ns))
+			if (finish(drive, ops[i], ops[i]->buf))
 				return -1;
-		if (submit(work, ops, count, now_ns))
+		if (submit(drive, ops, count))
 			return -1;
 	}
 	return 0;
 }
 
-/* After a failure, takes back from the library the slots that are about to be freed. */
-static void drain(struct workload *work)
+/* After a failure, takes back from the library the operations that are about to be freed. */
+static void drain(struct pmkv_conn *conn)
 {
 	struct pmkv_op *op;
 	size_t count = 1;
 
-	while (count && !pmkv_poll(work->pool.conn, &op, 1, -1, &count))
+	while (count && !pmkv_poll(conn, &op, 1, -1, &count))
 		continue;
 }
 
-static void shuffle(struct workload *work)
+int workload_run(struct workload *work, const struct job *job, struct tally *tally)
 {
-	for (size_t left = work->options.keys; left > 1; left--) {
-		size_t pick = pattern_scramble(work->random++, WORD_BYTES) % left;
-		uint64_t picked = work->order[pick];
-
-		work->order[pick] = work->order[left - 1];
-		work->order[left - 1] = picked;
-	}
-}
-
-static void prepare_slots(struct workload *work)
-{
-	const struct options *options = &work->options;
-	uint64_t *buffer = work->buffers;
-
-	for (size_t i = 0; i < options->depth; i++) {
-		struct slot *slot = &work->slots[i];
-
-		slot->key = buffer;
-		slot->value = slot->key + pattern_words(options->key_size);
-		buffer = slot->value + pattern_words(options->value_size);
-		slot->op = (struct pmkv_op){
-			.size = sizeof(slot->op),
-			.opcode = work->phase->opcode,
-			.pool = work->pool.handle,
-			.key = slot->key,
-			.key_len = options->key_size,
-			.tag = i,
-		};
-		if (slot->op.opcode == PMKV_OP_PUT) {
-			slot->op.value = slot->value;
-			slot->op.value_len = options->value_size;
-		} else {
-			slot->op.buf = slot->value;
-			slot->op.buf_len = options->value_size;
-		}
-	}
-}
-
-static int run_phase(struct workload *work, const struct phase *phase, struct phase_result *result)
-{
-	uint64_t began_ns, count;
-	int rc;
-
-	memset(result, 0, sizeof(*result));
-	work->phase = phase;
-	work->result = result;
-	work->started = 0;
-	shuffle(work);
-	prepare_slots(work);
-
-	began_ns = clock_ns(CLOCK_MONOTONIC);
-	rc = work->options.depth == 1 ? drive_one_at_a_time(work, began_ns)
-				      : drive_in_groups(work, began_ns);
-	result->elapsed_ns = clock_ns(CLOCK_MONOTONIC) - began_ns;
-	if (rc || interrupted) {
-		drain(work);
-		return -1;
-	}
-
-	if (pmkv_count(work->pool.handle, &count))
-		return complain("cannot count the keys: %s", pmkv_errmsg(work->pool.conn));
-	if (count != work->options.keys)
-		return complain("after %s, the pool has %" PRIu64 " keys and should have %zu",
-				phase->name, count, work->options.keys);
-	return 0;
-}
-
-static int run_phases(struct workload *work, struct phase_result results[PHASES])
-{
-	arc4random_buf(&work->random, sizeof(work->random));
-	for (size_t i = 0; i < work->options.keys; i++)
-		work->order[i] = pattern_scramble(work->random++, work->options.key_size);
-
-	for (int i = 0; i < PHASES; i++)
-		if (run_phase(work, &phases[i], &results[i]))
-			return -1;
-	return 0;
-}
-
-int workload_run(const struct bench_pool *pool, const struct options *options,
-		 struct phase_result results[PHASES])
-{
-	size_t slot_words = pattern_words(options->key_size) + pattern_words(options->value_size);
-	struct workload work = {
-		.pool = *pool,
-		.options = *options,
-		.order = calloc(options->keys, sizeof(*work.order)),
-		.slots = calloc(options->depth, sizeof(*work.slots)),
-		.buffers = calloc(options->depth * slot_words, WORD_BYTES),
+	struct drive drive = {
+		.work = work,
+		.job = *job,
+		.latency = tally->latency,
+		.ops = calloc(job->depth, sizeof(*drive.ops)),
+		.limit = job->ops ? job->ops : UINT64_MAX,
+		.random = work->seed,
 	};
 	int rc;
 
-	if (work.order && work.slots && work.buffers)
-		rc = run_phases(&work, results);
+	if (!drive.ops)
+		return complain("out of memory");
+	if (job->order == ORDER_NEW)
+		drive.limit = MIN(drive.limit, work->shape.keys - work->stored);
+	if (!job->deadline_ns)
+		drive.job.deadline_ns = UINT64_MAX;
+	for (size_t i = 0; i < job->depth; i++)
+		drive.ops[i] = (struct pmkv_op){
+			.size = sizeof(*drive.ops),
+			.pool = work->store->pool,
+			.key = work->slots[i].key,
+			.key_len = work->shape.key_size,
+			.tag = i,
+		};
+
+	tally->began_ns = drive.now_ns = now_ns();
+	if (job->depth == 1)
+		rc = drive_one_at_a_time(&drive);
 	else
-		rc = complain("out of memory; lower --keys, --value-size or --depth");
-	free(work.buffers);
-	free(work.slots);
-	free(work.order);
-	return rc;
+		rc = job->batched ? drive_in_batches(&drive) : drive_in_groups(&drive);
+	tally->ended_ns = now_ns();
+	tally->ops = drive.ended;
+
+	if (rc && job->depth > 1)
+		drain(work->store->conn);
+	free(drive.ops);
+	return interrupted ? -1 : rc;
+}
+
+int workload_audit(struct workload *work)
+{
+	const struct job job = { .get_percent = 100, .depth = 1, .ops = 1 };
+	size_t len = work->shape.value_size;
+	struct slot *slot = work->slots;
+	struct tally tally = { 0 };
+
+	for (size_t i = 0; i < MIN(work->shape.keys, AUDIT_KEYS); i++) {
+		memset(slot->sink, 0, len);
+		if (workload_run(work, &job, &tally))
+			return -1;
+		pattern_stamp(slot->source, len, slot->value_word);
+		if (memcmp(slot->source, slot->sink, len))
+			return complain("a get returned a value with wrong bytes in it");
+	}
+	return 0;
+}
+
+#pragma weak pmkv_memory_alloc
+#pragma weak pmkv_memory_release
+
+static int alloc_buffers(struct workload *work)
+{
+	struct pmkv_conn *conn = work->store->conn;
+
+	if (!work->shape.direct) {
+		work->buffers = region_alloc(work->buffer_bytes);
+		return work->buffers ? 0 : -1;
+	}
+	if (!pmkv_memory_alloc)
+		return complain("this library has no pmkv_memory_alloc()");
+	if (pmkv_memory_alloc(conn, work->buffer_bytes, &work->buffers))
+		return complain("cannot allocate memory for direct transfers: %s",
+				pmkv_errmsg(conn));
+	return 0;
+}
+
+static int make_slots(struct workload *work)
+{
+	const struct shape *shape = &work->shape;
+	size_t align = shape->value_size < PAGE_BYTES ? WORD_BYTES : LINE_BYTES;
+	size_t key_words = roundup(shape->key_size, align) / WORD_BYTES;
+	size_t value_words = roundup(MAX(shape->value_size, 1), align) / WORD_BYTES;
+	uint64_t *words;
+
+	work->slots = calloc(shape->depth, sizeof(*work->slots));
+	if (!work->slots)
+		return complain("out of memory");
+	work->buffer_bytes = shape->depth * (key_words + 2 * value_words) * WORD_BYTES;
+	if (alloc_buffers(work))
+		return -1;
+
+	words = work->buffers;
+	for (struct slot *slot = work->slots; slot < work->slots + shape->depth; slot++) {
+		slot->source = words;
+		slot->sink = slot->source + value_words;
+		slot->key = slot->sink + value_words;
+		words = slot->key + key_words;
+		pattern_fill(slot->source, shape->value_size, 0);
+	}
+	return 0;
+}
+
+int workload_init(struct workload *work, struct store *store, const struct shape *shape,
+		  uint64_t seed)
+{
+	*work = (struct workload){ .store = store, .shape = *shape, .seed = seed };
+	work->generations = region_alloc(shape->keys);
+	if (!work->generations || draws_uniform(&work->draws[ORDER_UNIFORM], shape->keys, seed) ||
+	    (shape->zipfian && draws_zipfian(&work->draws[ORDER_ZIPFIAN], shape->keys, seed)))
+		return -1;
+	return make_slots(work);
+}
+
+void workload_free(struct workload *work)
+{
+	if (!work->shape.direct)
+		region_free(work->buffers, work->buffer_bytes);
+	else if (work->buffers)
+		pmkv_memory_release(work->store->conn, work->buffers);
+	free(work->slots);
+	for (size_t i = 0; i < ARRAY_SIZE(work->draws); i++)
+		draws_free(&work->draws[i]);
+	region_free(work->generations, work->shape.keys);
 }
