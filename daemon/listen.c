@@ -62,6 +62,13 @@ bool listen_clash(const struct listen_addr *a, const struct listen_addr *b)
 	return covers(a, b) || covers(b, a) || host_is(a, b->host, b->host_len);
 }
 
+/* For verbs, "net" may name the RDMA device as well as its network interface. */
+static bool belongs(const struct ifaddrs *one, const struct listen_addr *address)
+{
+	return !strcmp(one->ifa_name, address->net) ||
+	       (address->verbs && pv_device_has(address->net, one->ifa_addr));
+}
+
 int listen_resolve(const struct listen_addr *address, char uri[URI_SIZE], struct error *err)
 {
 	char host[INET_ADDRSTRLEN] = "";
@@ -76,16 +83,17 @@ int listen_resolve(const struct listen_addr *address, char uri[URI_SIZE], struct
 	for (const struct ifaddrs *one = all; one && !*host; one = one->ifa_next) {
 		const struct sockaddr_in *ip = (const void *)one->ifa_addr;
 
-		if (ip && ip->sin_family == AF_INET && !strcmp(one->ifa_name, address->net))
+		if (ip && ip->sin_family == AF_INET && belongs(one, address))
 			inet_ntop(AF_INET, &ip->sin_addr, host, sizeof(host));
 	}
 	freeifaddrs(all);
 	if (!*host)
 		return failure(
 			err, -ENODEV,
-			"no network device named '%s' has an IPv4 address; correct \"net\", or give \"addr\"",
-			address->net);
-	snprintf(uri, URI_SIZE, TCP_SCHEME "%s:%d", host, address->port);
+			"no %s device named '%s' has an IPv4 address; correct \"net\", or give \"addr\"",
+			address->verbs ? "RDMA or network" : "network", address->net);
+	snprintf(uri, URI_SIZE, "%s%s:%d", address->verbs ? VERBS_SCHEME : TCP_SCHEME, host,
+		 address->port);
 	return 0;
 }
 

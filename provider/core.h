@@ -43,6 +43,8 @@ struct ep_ops {
 	void (*detach)(struct pv_ep *ep, const struct pv_memory *memory);
 	int (*send_fd)(struct pv_ep *ep, int fd);
 	int (*take_fd)(struct pv_ep *ep);
+	/* Optional; without it, nothing is. */
+	bool (*offloads)(const struct pv_ep *ep, uint64_t remote_key);
 	/* Moves a bounded amount of data. Optional, together with pending. */
 	void (*progress)(struct pv_ep *ep);
 	/* Whether progress has something to do. Makes no system call. */
@@ -89,11 +91,29 @@ struct listener {
 	void (*withdraw)(struct listener *listener);
 };
 
+/* Completions that a device leaves in memory, for many endpoints at once. */
+struct poller {
+	const struct poller_ops *ops;
+};
+
+struct poller_ops {
+	/* Hands them to their endpoints, which it activates. Makes no system call. */
+	void (*poll)(struct poller *poller);
+	/* The same, and has the next one raise an event on a watch. */
+	void (*doze)(struct poller *poller);
+	/* Its endpoints are gone. */
+	void (*destroy)(struct poller *poller);
+};
+
 struct pv_cq {
 	struct ep_list active; /* served by every poll, in turn */
 	struct ep_list idle;   /* waiting for an event or a post */
 	struct pv_ep *glance;  /* the idle endpoint to look at next */
 	LIST_HEAD(, listener) listeners;
+	struct poller *poller; /* once verbs is in use */
+	bool abandoned;	       /* it is being freed by a forked child */
+	pv_log_fn *log;
+	void *log_arg;
 
 	int epoll_fd;
 	struct watch bell;  /* an eventfd */
@@ -117,7 +137,7 @@ struct pv_cq {
 	uint64_t no_yield_ns; /* until then, a yield would lose a whole time slice */
 };
 
-extern const struct scheme shm_scheme, tcp_scheme;
+extern const struct scheme shm_scheme, tcp_scheme, verbs_scheme;
 
 int address_parse_host(const char *rest, struct address *address, struct error *err);
 
@@ -171,6 +191,15 @@ static inline void ep_progress(struct pv_ep *ep)
 
 /* Moves an active endpoint to the idle list, unless it has work. */
 void ep_try_idle(struct pv_ep *ep);
+
+static inline void cq_poll_devices(struct pv_cq *cq)
+{
+	if (cq->poller)
+		cq->poller->ops->poll(cq->poller);
+}
+
+__attribute__((format(printf, 3, 4))) void cq_log(struct pv_cq *cq, int level, const char *format,
+						  ...);
 
 int cq_watch(struct pv_cq *cq, struct watch *watch, uint32_t events);
 void cq_unwatch(struct pv_cq *cq, struct watch *watch);

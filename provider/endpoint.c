@@ -118,6 +118,11 @@ void pv_detach(struct pv_ep *ep, const struct pv_memory *memory)
 		ep->ops->detach(ep, memory);
 }
 
+bool pv_offloads(const struct pv_ep *ep, uint64_t remote_key)
+{
+	return ep->ops->offloads && ep->ops->offloads(ep, remote_key);
+}
+
 bool pv_passes_fds(const struct pv_ep *ep)
 {
 	return ep->ops->send_fd;

@@ -19,6 +19,7 @@
 #define PV_REGIONS_MAX	1024U /* registered on one endpoint */
 #define PV_FDS_MAX	8U
 
+struct sockaddr;
 struct pv_cq; /* a completion queue, which serves endpoints of every provider */
 struct pv_ep; /* one end of a connection */
 
@@ -82,6 +83,10 @@ struct pv_memory {
 
 int pv_cq_create(struct pv_cq **out, struct error *err);
 
+/* Hears, with a syslog level, what no call can return: refused clients, and staging. */
+typedef void pv_log_fn(void *arg, int level, const char *text);
+void pv_cq_log_to(struct pv_cq *cq, pv_log_fn *log, void *arg);
+
 /* Stops its listeners and closes its endpoints. */
 void pv_cq_destroy(struct pv_cq *cq);
 
@@ -90,7 +95,7 @@ void pv_cq_abandon(struct pv_cq *cq);
 
 /*
  * Moves a bounded amount of data for each endpoint in turn, and returns up to
- * @max events. While only shm and paired endpoints are busy, it makes a system
+ * @max events. Unless TCP endpoints are busy, it makes a system
  * call at most once a millisecond.
  */
 size_t pv_cq_poll(struct pv_cq *cq, struct pv_wc *wc, size_t max);
@@ -118,13 +123,16 @@ void pv_cq_arm(struct pv_cq *cq, uint64_t deadline_ns);
 int pv_cq_fd(const struct pv_cq *cq);
 
 /*
- * Checks a "shm:" or "tcp://" URI without using the network or a resolver, and
+ * Checks a URI without using the network or a resolver, and
  * says whether it is certainly confined to this host.
  */
 int pv_uri_check(const char *uri, bool *local, struct error *err);
 
-/* Unless @remote, an address beyond loopback is refused with -EACCES. */
+/* Unless @remote, an address beyond loopback, as every verbs one is, is refused with -EACCES. */
 int pv_listen(struct pv_cq *cq, const char *uri, bool remote, struct error *err);
+
+/* Whether an IP address of this host belongs to the RDMA device of that name. */
+bool pv_device_has(const char *device, struct sockaddr *address);
 
 int pv_connect(struct pv_cq *cq, const char *uri, uint32_t timeout_ms, void *context,
 	       struct pv_ep **out, struct error *err);
@@ -144,7 +152,7 @@ void pv_close(struct pv_ep *ep);
 /* Cannot fail: on a broken endpoint, the request is dropped. */
 void pv_post(struct pv_ep *ep, struct pv_wr *wr);
 
-/* -EMFILE past PV_REGIONS_MAX. */
+/* -EMFILE past PV_REGIONS_MAX, and -ENOMEM past the memlock limit. */
 int pv_register(struct pv_ep *ep, void *addr, uint64_t len, enum pv_access access, struct pv_mr *mr,
 		struct error *err);
 
@@ -152,14 +160,17 @@ int pv_register(struct pv_ep *ep, void *addr, uint64_t len, enum pv_access acces
 void pv_deregister(struct pv_ep *ep, const struct pv_mr *mr);
 
 /*
- * Prepares memory for many requests, until pv_detach() or pv_close(). The buffers
- * of SEND and RECV must be attached; those of READ and WRITE are slower if not.
+ * Prepares memory for many requests, until pv_detach() or pv_close(): a device then
+ * moves the bytes of a READ or a WRITE with no copy. Messages gain nothing by it.
  * -EOPNOTSUPP if it is foreign, and the provider would need the CPU to move it.
  */
 int pv_attach(struct pv_ep *ep, const struct pv_memory *memory, struct error *err);
 
 /* No request that uses the memory is in progress. */
 void pv_detach(struct pv_ep *ep, const struct pv_memory *memory);
+
+/* Whether devices alone move the bytes of the peer's region, as foreign memory requires. */
+bool pv_offloads(const struct pv_ep *ep, uint64_t remote_key);
 
 /* Whether the peer is another process on this host, so that descriptors can pass. */
 bool pv_passes_fds(const struct pv_ep *ep);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* The completion queue: serves its active endpoints in turn, and its descriptors now and then. */
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -57,6 +59,25 @@ void cq_keep_hot(struct pv_cq *cq)
 	cq->hot_ticks = QUIET_TICKS;
 }
 
+void pv_cq_log_to(struct pv_cq *cq, pv_log_fn *log, void *arg)
+{
+	cq->log = log;
+	cq->log_arg = arg;
+}
+
+void cq_log(struct pv_cq *cq, int level, const char *format, ...)
+{
+	char text[ERROR_TEXT_MAX];
+	va_list args;
+
+	if (!cq->log)
+		return;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	cq->log(cq->log_arg, level, text);
+}
+
 static void bell_rang(struct watch *bell, uint32_t events)
 {
 	eventfd_t count;
@@ -88,6 +109,8 @@ static int open_descriptors(struct pv_cq *cq)
 
 static void free_queue(struct pv_cq *cq)
 {
+	if (cq->poller)
+		cq->poller->ops->destroy(cq->poller);
 	if (cq->timer.fd >= 0)
 		close(cq->timer.fd);
 	if (cq->bell.fd >= 0)
@@ -135,6 +158,7 @@ void pv_cq_destroy(struct pv_cq *cq)
 
 void pv_cq_abandon(struct pv_cq *cq)
 {
+	cq->abandoned = true;
 	while (!LIST_EMPTY(&cq->listeners))
 		listener_free_newest(cq);
 	while (any_endpoint(cq))
@@ -240,6 +264,7 @@ size_t pv_cq_poll(struct pv_cq *cq, struct pv_wc *wc, size_t max)
 		cq->armed = false;
 		cq_dispatch(cq, 0);
 	}
+	cq_poll_devices(cq);
 	count = serve(cq, wc, max);
 	if (!cq->sockets) {
 		cq->hot_ticks = 0;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What shm and tcp share about sockets: listening, greeting, and explaining failures. */
+/* What the providers share about sockets and addresses: listening, greeting, and explaining
+ * failures. */
 #ifndef PROVIDER_SOCK_H
 #define PROVIDER_SOCK_H
 
@@ -22,6 +23,17 @@ int listener_start(struct pv_cq *cq, struct listener *listener, int fd);
 void listener_stop_newest(struct pv_cq *cq);
 void listener_free_newest(struct pv_cq *cq);
 void listener_retry_all(struct pv_cq *cq);
+
+int sock_resolve(const struct address *address, struct addrinfo **list, struct error *err);
+
+/* Listens on all the addresses that this host has, or on none. */
+int sock_listen_all(struct pv_cq *cq, const struct addrinfo *list,
+		    int (*listen_one)(struct pv_cq *cq, const struct addrinfo *info),
+		    void (*stop_newest)(struct pv_cq *cq));
+
+/* The deadline for trying @info: if it never answers, half of the time is left to those after it.
+ */
+uint64_t sock_share_time(const struct addrinfo *info, uint64_t deadline_ns);
 
 /* The time-out for poll() that ends at @deadline_ns (0 for none). */
 int sock_timeout_ms(uint64_t deadline_ns);

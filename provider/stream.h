@@ -72,6 +72,12 @@ static inline struct stream *to_stream(struct pv_ep *ep)
 	return container_of(ep, struct stream, ep);
 }
 
+/* Whether all that was posted has been written, and every READ answered. */
+static inline bool stream_is_idle(const struct stream *stream)
+{
+	return STAILQ_EMPTY(&stream->outgoing) && !stream->reads_open;
+}
+
 /* Sets up a zeroed stream, apart from its endpoint and its socket. */
 void stream_start(struct stream *stream, const struct stream_io *io);
 

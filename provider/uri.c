@@ -9,9 +9,6 @@
 #define DIGITS	   "0123456789"
 #define NAME_CHARS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_" DIGITS
 
-/* Known, so that a configuration that names it can be checked. */
-static const struct scheme verbs_scheme = { .prefix = "verbs://", .parse = address_parse_host };
-
 static const struct scheme *const schemes[] = { &shm_scheme, &tcp_scheme, &verbs_scheme };
 
 static int bad_address(const struct address *address, const char *why, struct error *err)
@@ -87,18 +84,9 @@ static int parse(const char *uri, struct address *address, struct error *err)
 			return schemes[i]->parse(uri + len, address, err);
 		}
 	}
-	bad_address(address, "a daemon's address is shm:SOCKET or tcp://HOST:PORT", err);
+	bad_address(address,
+		    "a daemon's address is shm:SOCKET, tcp://HOST:PORT or verbs://HOST:PORT", err);
 	return -EINVAL;
-}
-
-static int parse_supported(const char *uri, struct address *address, struct error *err)
-{
-	int rc = parse(uri, address, err);
-
-	if (!rc && address->scheme == &verbs_scheme)
-		return failure(err, -EPROTONOSUPPORT,
-			       "%s: this build has no verbs provider; use tcp:// or shm:", uri);
-	return rc;
 }
 
 int pv_uri_check(const char *uri, bool *local, struct error *err)
@@ -115,7 +103,7 @@ int pv_uri_check(const char *uri, bool *local, struct error *err)
 int pv_listen(struct pv_cq *cq, const char *uri, bool remote, struct error *err)
 {
 	struct address address;
-	int rc = parse_supported(uri, &address, err);
+	int rc = parse(uri, &address, err);
 
 	return rc ?: address.scheme->listen(cq, &address, remote, err);
 }
@@ -125,7 +113,7 @@ int pv_connect(struct pv_cq *cq, const char *uri, uint32_t timeout_ms, void *con
 {
 	uint64_t deadline_ns = timeout_ms ? monotonic_ns() + timeout_ms * NS_PER_MS : 0;
 	struct address address;
-	int rc = parse_supported(uri, &address, err);
+	int rc = parse(uri, &address, err);
 
 	if (!rc)
 		rc = address.scheme->connect(cq, &address, deadline_ns, out, err);

@@ -32,6 +32,7 @@ static bool has_work(struct pv_cq *cq)
 {
 	struct pv_ep *ep;
 
+	cq_poll_devices(cq);
 	TAILQ_FOREACH(ep, &cq->active, link) {
 		if (ep_has_work(ep))
 			return true;
@@ -44,6 +45,8 @@ static bool idle_all(struct pv_cq *cq)
 {
 	struct pv_ep *ep, *next;
 
+	if (cq->poller)
+		cq->poller->ops->doze(cq->poller);
 	TAILQ_FOREACH_SAFE(ep, &cq->active, link, next)
 		ep_try_idle(ep);
 	return TAILQ_EMPTY(&cq->active);

@@ -2,26 +2,10 @@
 /* From a host's name to listening or connected TCP sockets. */
 #include <netinet/in.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "tcp/tcp.h"
-
-static int resolve(const struct address *address, struct addrinfo **list, struct error *err)
-{
-	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
-	char port[sizeof("65535")];
-	int rc;
-
-	snprintf(port, sizeof(port), "%u", address->port);
-	rc = getaddrinfo(address->host, port, &hints, list);
-	if (!rc)
-		return 0;
-	return failure(err, -EHOSTUNREACH, "cannot find the host of %s: %s; check the name",
-		       address->uri, rc == EAI_SYSTEM ? strerror(errno) : gai_strerror(rc));
-}
 
 static bool is_loopback(const struct addrinfo *info)
 {
@@ -38,17 +22,6 @@ static bool all_loopback(const struct addrinfo *list)
 	while (list && is_loopback(list))
 		list = list->ai_next;
 	return !list;
-}
-
-/* A hosts file can give a name the same address twice. */
-static bool is_repeat(const struct addrinfo *list, const struct addrinfo *info)
-{
-	for (; list != info; list = list->ai_next) {
-		if (list->ai_addrlen == info->ai_addrlen &&
-		    !memcmp(list->ai_addr, info->ai_addr, info->ai_addrlen))
-			return true;
-	}
-	return false;
 }
 
 static bool bind_to(int fd, const struct addrinfo *info)
@@ -86,37 +59,16 @@ static int listen_one(struct pv_cq *cq, const struct addrinfo *info)
 	return listener_start(cq, listener, fd);
 }
 
-/* On all the addresses that this host has, or on none. */
-static int listen_all(struct pv_cq *cq, const struct addrinfo *list)
-{
-	unsigned int started = 0;
-	int rc = 0;
-
-	for (const struct addrinfo *info = list; info; info = info->ai_next) {
-		if (is_repeat(list, info))
-			continue;
-		rc = listen_one(cq, info);
-		if (!rc) {
-			started++;
-		} else if (rc != -EADDRNOTAVAIL && rc != -EAFNOSUPPORT) {
-			while (started--)
-				listener_stop_newest(cq);
-			return rc;
-		}
-	}
-	return started ? 0 : rc;
-}
-
 static int tcp_listen(struct pv_cq *cq, const struct address *address, bool remote,
 		      struct error *err)
 {
 	struct addrinfo *list;
-	int rc = resolve(address, &list, err);
+	int rc = sock_resolve(address, &list, err);
 
 	if (rc)
 		return rc;
 	if (remote || all_loopback(list)) {
-		rc = listen_all(cq, list);
+		rc = sock_listen_all(cq, list, listen_one, listener_stop_newest);
 		if (rc)
 			sock_listen_failure(address, rc, err);
 	} else {
@@ -146,15 +98,11 @@ static int await_connection(int fd, const struct addrinfo *info, uint64_t deadli
 static int dial(const struct addrinfo *info, uint64_t deadline_ns)
 {
 	int fd = socket(info->ai_family, SOCK_STREAM | SOCK_FLAGS, 0);
-	uint64_t now_ns = monotonic_ns();
 	int rc;
 
 	if (fd < 0)
 		return -errno;
-	/* An address that never answers leaves half of the time to those after it. */
-	if (info->ai_next && deadline_ns > now_ns)
-		deadline_ns -= (deadline_ns - now_ns) / 2;
-	rc = await_connection(fd, info, deadline_ns);
+	rc = await_connection(fd, info, sock_share_time(info, deadline_ns));
 	if (rc)
 		close(fd);
 	return rc ?: fd;
@@ -164,7 +112,7 @@ static int tcp_connect(struct pv_cq *cq, const struct address *address, uint64_t
 		       struct pv_ep **out, struct error *err)
 {
 	struct addrinfo *list;
-	int rc = resolve(address, &list, err);
+	int rc = sock_resolve(address, &list, err);
 
 	if (rc)
 		return rc;

@@ -3,7 +3,7 @@ test(
   'guest',
   find_program('suite'),
   args: (get_option('b_sanitize') == 'none' ? [] : ['--sanitized']) + [meson.project_build_root()],
-  depends: [pmkvd, pmkvadm, client_suite],
+  depends: [pmkvd, pmkvadm, client_suite, disk_shim, provider_tests],
   suite: 'guest',
   is_parallel: false,
   timeout: 900,

@@ -80,16 +80,15 @@ static void long_uris_are_refused(void **state)
 
 static int listen_on(struct rig *rig, const char *uri)
 {
-	return pv_listen(rig->server.cq, uri, false, &rig->err);
+	return pv_listen(rig->server.cq, uri, rig->kind == VERBS, &rig->err);
 }
 
-static void verbs_is_known_and_refused(void **state)
+static void verbs_needs_permission_even_on_loopback(void **state)
 {
 	struct rig *rig = *state;
 
-	assert_int_equal(listen_on(rig, "verbs://127.0.0.1"), -EPROTONOSUPPORT);
-	assert_int_equal(rig_connect(rig, "verbs://127.0.0.1", 1), -EPROTONOSUPPORT);
-	assert_non_null(strstr(rig->err.text, "this build has no verbs provider"));
+	assert_int_equal(listen_on(rig, "verbs://127.0.0.1"), -EACCES);
+	assert_non_null(strstr(rig->err.text, "--insecure"));
 }
 
 static void a_wildcard_needs_permission(void **state)
@@ -139,7 +138,8 @@ static void a_live_address_is_never_taken_over(void **state)
 {
 	struct rig *rig = *state;
 
-	assert_int_equal(pv_listen(rig->client.cq, rig->uri, false, &rig->err), -EADDRINUSE);
+	assert_int_equal(pv_listen(rig->client.cq, rig->uri, rig->kind == VERBS, &rig->err),
+			 -EADDRINUSE);
 	assert_int_equal(rig_connect(rig, rig->uri, PATIENCE_MS), 0);
 	assert_echoes(rig);
 }
@@ -192,20 +192,21 @@ static void a_file_is_neither_replaced_nor_removed(void **state)
 	unlink(rig->path);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(uris_are_checked),
 		cmocka_unit_test(long_uris_are_refused),
-		ON(tcp, verbs_is_known_and_refused),
+		ON(tcp, verbs_needs_permission_even_on_loopback),
 		ON(tcp, a_wildcard_needs_permission),
 		ON(tcp, a_name_is_resolved),
 		ON(tcp, ipv6_is_served),
-		ON_SOCKETS(a_live_address_is_never_taken_over),
-		ON_SOCKETS(a_server_can_restart_at_once),
+		ON_LISTENERS(a_live_address_is_never_taken_over),
+		ON_LISTENERS(a_server_can_restart_at_once),
 		ON(shm, a_stale_socket_is_replaced_by_a_private_one),
 		ON(shm, a_file_is_neither_replaced_nor_removed),
 	};
 
+	rig_choose_tests(argc, argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

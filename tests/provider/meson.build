@@ -4,17 +4,18 @@ foreach call : ['clock_gettime', 'epoll_wait', 'eventfd_write', 'recv', 'send', 
   counted += '-Wl,--wrap=' + call
 endforeach
 
-foreach name : ['address', 'fault', 'message', 'ring', 'sleep', 'socket', 'transfer']
-  test(
-    'provider-' + name,
-    executable(
-      'test-provider-' + name,
-      name + '.c',
-      'rig.c',
-      dependencies: [provider, cmocka],
-      link_args: name == 'sleep' ? counted : [],
-    ),
-    suite: 'provider',
-    timeout: 120,
+provider_tests = []
+foreach name : ['address', 'fault', 'message', 'ring', 'sleep', 'socket', 'transfer', 'verbs']
+  program = executable(
+    'test-provider-' + name,
+    name + '.c',
+    'rig.c',
+    dependencies: [provider, cmocka, ibverbs, rdmacm],
+    link_args: name == 'sleep' ? counted : [],
   )
+  provider_tests += program
+  # The tests of verbs run in the guest.
+  if name != 'verbs'
+    test('provider-' + name, program, suite: 'provider', timeout: 120)
+  endif
 endforeach

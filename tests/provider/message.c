@@ -11,7 +11,7 @@ static void messages_of_any_size_arrive_whole_and_in_order(void **state)
 	char *sent = random_bytes(MESSAGE_MAX + BATCH);
 	char *got = malloc(MESSAGE_MAX);
 
-	for (unsigned int round = 0; round < 20; round++) {
+	for (unsigned int round = 0; round < (rig->kind == VERBS ? 4 : 20); round++) {
 		struct side *from = round % 2 ? &rig->client : &rig->server;
 		struct side *to = round % 2 ? &rig->server : &rig->client;
 		size_t lens[BATCH];
@@ -134,17 +134,18 @@ static void a_busy_endpoint_does_not_starve_another(void **state)
 	assert_ptr_not_equal(first.ep, second.ep);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		ON_ALL(messages_of_any_size_arrive_whole_and_in_order),
 		ON_ALL(a_message_longer_than_its_receive_breaks_the_connection),
 		ON_ALL(messages_sent_before_a_hang_up_are_delivered),
-		ON_SOCKETS(an_owner_that_reposts_gets_every_message_before_the_hang_up),
+		ON_LISTENERS(an_owner_that_reposts_gets_every_message_before_the_hang_up),
 		ON_ALL(broken_is_the_last_event),
 		ON_ALL(a_closed_endpoint_is_never_named_again),
 		ON_ALL(a_busy_endpoint_does_not_starve_another),
 	};
 
+	rig_choose_tests(argc, argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

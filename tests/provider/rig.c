@@ -7,6 +7,19 @@
 #include <stdio.h>
 #include <sys/un.h>
 
+#include "verbs/verbs.h"
+
+const char *rdma_host;
+
+void rig_choose_tests(int argc, char **argv)
+{
+	rdma_host = argv[1];
+	if (rdma_host)
+		cmocka_set_test_filter(argc > 2 ? argv[2] : "*verbs)");
+	else
+		cmocka_set_skip_filter("*verbs)");
+}
+
 union name {
 	struct sockaddr any;
 	struct sockaddr_in ip;
@@ -41,6 +54,8 @@ static void format_uri(enum kind kind, const char *path, uint16_t port, char *ur
 {
 	if (kind == SHM)
 		snprintf(uri, size, "shm:%s", path);
+	else if (kind == VERBS)
+		snprintf(uri, size, "verbs://%s:%u", rdma_host, port);
 	else
 		snprintf(uri, size, "tcp://127.0.0.1:%u", port);
 }
@@ -184,7 +199,7 @@ static int setup(void **state, enum kind kind)
 	if (kind != PAIR) {
 		rig->port = free_port();
 		format_uri(kind, rig->path, rig->port, rig->uri, sizeof(rig->uri));
-		assert_int_equal(pv_listen(rig->server.cq, rig->uri, false, &rig->err), 0);
+		assert_int_equal(pv_listen(rig->server.cq, rig->uri, kind == VERBS, &rig->err), 0);
 	}
 	assert_int_equal(rig_connect(rig, rig->uri, PATIENCE_MS), 0);
 	assert_int_equal(rig->server.connected, 1);
@@ -204,6 +219,22 @@ int rig_setup_tcp(void **state)
 int rig_setup_pair(void **state)
 {
 	return setup(state, PAIR);
+}
+
+int rig_setup_verbs(void **state)
+{
+	return setup(state, VERBS);
+}
+
+int rig_setup_staged_verbs(void **state)
+{
+	struct rig *rig;
+
+	setup(state, VERBS);
+	rig = *state;
+	to_verbs(rig->client.ep)->device->attr.orig_attr.max_mr_size = 0;
+	to_verbs(rig->server.ep)->device->attr.orig_attr.max_mr_size = 0;
+	return 0;
 }
 
 int rig_teardown(void **state)

@@ -20,6 +20,7 @@ enum kind {
 	SHM,
 	TCP,
 	PAIR,
+	VERBS,
 };
 
 /* One end, and what its queue has reported. It is the context of its endpoints. */
@@ -50,14 +51,25 @@ struct rig {
 int rig_setup_shm(void **state);
 int rig_setup_tcp(void **state);
 int rig_setup_pair(void **state);
+int rig_setup_verbs(void **state);
+/* Verbs on a device that can register no region. */
+int rig_setup_staged_verbs(void **state);
 int rig_teardown(void **state);
 
 #define ON(kind, test)                                                           \
 	{                                                                        \
 #test " (" #kind ")", test, rig_setup_##kind, rig_teardown, NULL \
 	}
-#define ON_SOCKETS(test) ON(shm, test), ON(tcp, test)
-#define ON_ALL(test)	 ON_SOCKETS(test), ON(pair, test)
+#define ON_SOCKETS(test)   ON(shm, test), ON(tcp, test)
+#define ON_LISTENERS(test) ON_SOCKETS(test), ON(verbs, test)
+#define ON_ALL(test)	   ON_LISTENERS(test), ON(pair, test)
+
+/*
+ * Given the IPv4 address of one of this host's RDMA devices, a program runs its
+ * tests of verbs there; without arguments, all the others.
+ */
+void rig_choose_tests(int argc, char **argv);
+extern const char *rdma_host;
 
 /* Connects the client once more, while polling the server. */
 int rig_connect(struct rig *rig, const char *uri, uint32_t timeout_ms);

@@ -8,7 +8,7 @@
 
 #include "rig.h"
 
-#define BIG    (16 * MIB)
+#define BIG    (rdma_host ? MIB : 16 * MIB)
 #define ROUNDS 2000U
 
 static atomic_uint system_calls, clock_reads;
@@ -268,7 +268,7 @@ static void many_frames_share_a_system_call(void **state)
 	assert_in_range(system_calls, 2, 64);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		ON_ALL(an_armed_queue_wakes_for_a_post_a_message_and_a_hang_up),
@@ -277,12 +277,13 @@ int main(void)
 		ON_ALL(a_hang_up_is_noticed_with_no_receive_posted),
 		ON_ALL(deadlines_end_a_sleep),
 		ON_ALL(a_wake_is_never_lost),
-		ON_SOCKETS(two_threads_that_keep_falling_asleep_miss_nothing),
+		ON_LISTENERS(two_threads_that_keep_falling_asleep_miss_nothing),
 		ON_ALL(a_busy_queue_hears_an_endpoint_that_was_idle),
 		ON(pair, a_pair_asks_neither_the_kernel_nor_the_clock),
 		ON(shm, each_busy_queue_makes_a_system_call_a_millisecond),
 		ON(tcp, many_frames_share_a_system_call),
 	};
 
+	rig_choose_tests(argc, argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

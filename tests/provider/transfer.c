@@ -2,9 +2,12 @@
 /* READ, WRITE and regions, on every provider. */
 #include "rig.h"
 
-#define BIG   (32 * MIB) /* more than a ring or a socket holds */
-#define PIECE (4 * MIB)
+#define BIG   (rdma_host ? 2 * MIB : 32 * MIB) /* more than a connection buffers */
+#define PIECE (BIG / 8)
+#define READS 100U
 #define BOTH  (PV_REMOTE_READ | PV_REMOTE_WRITE)
+
+#define ON_EVERY_PATH(test) ON_ALL(test), ON(staged_verbs, test)
 
 static struct pv_mr expose(struct side *side, void *addr, size_t len, enum pv_access access)
 {
@@ -34,10 +37,7 @@ static void writes_land_before_a_later_send(void **state)
 
 static void many_reads_run_both_ways_at_once(void **state)
 {
-	enum {
-		READS = 100,
-		LEN = 100003
-	};
+	const size_t len = rdma_host ? 10007 : 100003;
 	struct rig *rig = *state;
 	struct side *sides[] = { &rig->client, &rig->server };
 	char *local[2], *remote[2];
@@ -45,16 +45,16 @@ static void many_reads_run_both_ways_at_once(void **state)
 	for (int s = 0; s < 2; s++) {
 		struct pv_mr mr;
 
-		local[s] = random_bytes(READS * LEN);
-		remote[s] = random_bytes(READS * LEN);
-		mr = expose(sides[!s], remote[s], READS * LEN, PV_REMOTE_READ);
+		local[s] = random_bytes(READS * len);
+		remote[s] = random_bytes(READS * len);
+		mr = expose(sides[!s], remote[s], READS * len, PV_REMOTE_READ);
 		for (size_t i = 0; i < READS; i++)
-			post_remote(sides[s], PV_READ, local[s] + i * LEN, LEN, &mr, i * LEN);
+			post_remote(sides[s], PV_READ, local[s] + i * len, len, &mr, i * len);
 	}
 	assert_echoes(rig);
 	for (int s = 0; s < 2; s++) {
 		POLL_UNTIL(rig, sides[s]->completed[PV_READ] == READS);
-		assert_int_equal(memcmp(local[s], remote[s], READS * LEN), 0);
+		assert_int_equal(memcmp(local[s], remote[s], READS * len), 0);
 	}
 	for (int s = 0; s < 2; s++) {
 		free(local[s]);
@@ -163,16 +163,19 @@ static void deregistering_ends_a_read_in_progress(void **state)
 	assert_deregistering_ends(*state, PV_READ);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		ON_ALL(writes_land_before_a_later_send),
-		ON_ALL(many_reads_run_both_ways_at_once),
-		ON_ALL(a_bad_key_or_range_moves_nothing),
-		ON_ALL(regions_are_limited_and_their_keys_never_return),
-		ON_SOCKETS(deregistering_ends_a_write_in_progress),
-		ON_SOCKETS(deregistering_ends_a_read_in_progress),
+		ON_EVERY_PATH(writes_land_before_a_later_send),
+		ON_EVERY_PATH(many_reads_run_both_ways_at_once),
+		ON_EVERY_PATH(a_bad_key_or_range_moves_nothing),
+		ON_EVERY_PATH(regions_are_limited_and_their_keys_never_return),
+		ON_LISTENERS(deregistering_ends_a_write_in_progress),
+		ON_LISTENERS(deregistering_ends_a_read_in_progress),
+		ON(staged_verbs, deregistering_ends_a_write_in_progress),
+		ON(staged_verbs, deregistering_ends_a_read_in_progress),
 	};
 
+	rig_choose_tests(argc, argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
