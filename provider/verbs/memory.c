@@ -54,7 +54,7 @@ static int pin_failure(const void *addr, uint64_t len, struct error *err)
 			     align_up((uintptr_t)addr % PAGE_BYTES + len, PAGE_BYTES), err);
 }
 
-unsigned int memory_local_access(const struct verbs_ep *ep)
+unsigned int local_access(const struct verbs_ep *ep)
 {
 	/* On iWARP, the answer to a READ arrives as a remote write. */
 	if (ep->device->context->device->transport_type == IBV_TRANSPORT_IWARP)
@@ -118,8 +118,8 @@ static void log_staging(struct fabric *fabric, const struct device *device)
 	fabric->staging_logged = true;
 }
 
-int memory_register(struct pv_ep *base, void *addr, uint64_t len, enum pv_access access,
-		    struct pv_mr *mr, struct error *err)
+int verbs_register(struct pv_ep *base, void *addr, uint64_t len, enum pv_access access,
+		   struct pv_mr *mr, struct error *err)
 {
 	struct verbs_ep *ep = to_verbs(base);
 	unsigned int rights = 0;
@@ -153,7 +153,7 @@ int memory_register(struct pv_ep *base, void *addr, uint64_t len, enum pv_access
 	return 0;
 }
 
-void memory_deregister(struct pv_ep *base, const struct pv_mr *mr)
+void verbs_deregister(struct pv_ep *base, const struct pv_mr *mr)
 {
 	struct verbs_ep *ep = to_verbs(base);
 	uint32_t index = (uint32_t)(mr->remote_key >> 32) % PV_REGIONS_MAX;
@@ -178,11 +178,11 @@ static int dmabuf_failure(const struct verbs_ep *ep, struct error *err)
 		       ibv_get_device_name(ep->device->context->device));
 }
 
-int memory_attach(struct pv_ep *base, const struct pv_memory *memory, struct error *err)
+int verbs_attach(struct pv_ep *base, const struct pv_memory *memory, struct error *err)
 {
 	struct verbs_ep *ep = to_verbs(base);
 	struct attachment *attached = malloc(sizeof(*attached));
-	unsigned int access = memory_local_access(ep);
+	unsigned int access = local_access(ep);
 	int rc = 0;
 
 	if (!attached)
@@ -209,7 +209,7 @@ int memory_attach(struct pv_ep *base, const struct pv_memory *memory, struct err
 	return rc;
 }
 
-void memory_detach(struct pv_ep *base, const struct pv_memory *memory)
+void verbs_detach(struct pv_ep *base, const struct pv_memory *memory)
 {
 	struct attachment *attached;
 
@@ -223,7 +223,7 @@ void memory_detach(struct pv_ep *base, const struct pv_memory *memory)
 	}
 }
 
-const struct attachment *memory_find(const struct verbs_ep *ep, const struct pv_wr *wr)
+const struct attachment *find_attachment(const struct verbs_ep *ep, const struct pv_wr *wr)
 {
 	const struct attachment *attached;
 
@@ -236,7 +236,7 @@ const struct attachment *memory_find(const struct verbs_ep *ep, const struct pv_
 	return attached;
 }
 
-void memory_release_all(struct verbs_ep *ep)
+void release_memory(struct verbs_ep *ep)
 {
 	bool ours = !ep->fabric->cq->abandoned;
 	struct attachment *attached, *next;

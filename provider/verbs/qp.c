@@ -38,7 +38,7 @@ static int create_buffers(struct verbs_ep *ep, struct error *err)
 	madvise(buffers, BUFFERS_BYTES, MADV_WIPEONFORK);
 
 	ep->buffers_mr = ibv_reg_mr_iova2(ep->pd, buffers, BUFFERS_BYTES, (uintptr_t)buffers,
-					  memory_local_access(ep));
+					  local_access(ep));
 	if (!ep->buffers_mr)
 		return verbs_failure("register a connection's buffers", BUFFERS_BYTES, err);
 	return 0;
@@ -153,7 +153,7 @@ void qp_close(struct verbs_ep *ep)
 		ibv_destroy_qp(ep->qp);
 	if (ours && ep->device)
 		device_leave(ep);
-	memory_release_all(ep);
+	release_memory(ep);
 	if (ours && ep->buffers_mr)
 		ibv_dereg_mr(ep->buffers_mr);
 	if (ours && ep->pd)

@@ -93,7 +93,7 @@ ssize_t send_write(struct stream *stream, const struct iovec *iov, size_t count,
  */
 static void add_part(struct verbs_ep *ep, struct pv_wr *wr)
 {
-	const struct attachment *attached = memory_find(ep, wr);
+	const struct attachment *attached = find_attachment(ep, wr);
 	struct send_queue *out = &ep->out;
 	uint32_t left = wr->len - out->first_moved;
 	uint32_t len =
@@ -125,7 +125,7 @@ static void add_part(struct verbs_ep *ep, struct pv_wr *wr)
 /* Passes a message, or a transfer that the peer must stage, to the stream. */
 static void pass_on(struct verbs_ep *ep, struct pv_wr *wr)
 {
-	const struct attachment *attached = wr->opcode == PV_SEND ? NULL : memory_find(ep, wr);
+	const struct attachment *attached = wr->opcode == PV_SEND ? NULL : find_attachment(ep, wr);
 
 	STAILQ_REMOVE_HEAD(&ep->out.waiting, link);
 	if (unlikely(attached && attached->memory.foreign))

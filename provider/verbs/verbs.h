@@ -198,14 +198,14 @@ int receive_repost(struct verbs_ep *ep);
 void receive_completed(struct verbs_ep *ep, struct slot *slot, uint32_t len);
 
 /* memory.c */
-int memory_register(struct pv_ep *base, void *addr, uint64_t len, enum pv_access access,
-		    struct pv_mr *mr, struct error *err);
-void memory_deregister(struct pv_ep *base, const struct pv_mr *mr);
-int memory_attach(struct pv_ep *base, const struct pv_memory *memory, struct error *err);
-void memory_detach(struct pv_ep *base, const struct pv_memory *memory);
-const struct attachment *memory_find(const struct verbs_ep *ep, const struct pv_wr *wr);
-void memory_release_all(struct verbs_ep *ep);
-unsigned int memory_local_access(const struct verbs_ep *ep);
+int verbs_register(struct pv_ep *base, void *addr, uint64_t len, enum pv_access access,
+		   struct pv_mr *mr, struct error *err);
+void verbs_deregister(struct pv_ep *base, const struct pv_mr *mr);
+int verbs_attach(struct pv_ep *base, const struct pv_memory *memory, struct error *err);
+void verbs_detach(struct pv_ep *base, const struct pv_memory *memory);
+const struct attachment *find_attachment(const struct verbs_ep *ep, const struct pv_wr *wr);
+void release_memory(struct verbs_ep *ep);
+unsigned int local_access(const struct verbs_ep *ep);
 
 /* Explains errno, after a failure to @what, which would have pinned about @bytes. */
 int verbs_failure(const char *what, uint64_t bytes, struct error *err);

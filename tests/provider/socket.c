@@ -143,7 +143,7 @@ static void a_killed_peer_breaks_the_connection(void **state)
 	free(sent);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		ON_ALL(descriptors_close_on_exec),
@@ -158,5 +158,6 @@ int main(void)
 	for (int fd = 0; fd < FDS_MAX; fd++)
 		inherited[fd] = fcntl(fd, F_GETFD) >= 0;
 	signal(SIGPIPE, SIG_DFL);
+	rig_choose_tests(argc, argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
