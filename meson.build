@@ -41,7 +41,7 @@ xxhash = dependency('libxxhash')
 
 public_headers = include_directories('include')
 private_headers = include_directories('include', 'lib', 'provider')
-install_headers('include/pmkv/plugin.h', 'include/pmkv/pmkv.h', subdir: 'pmkv')
+install_headers('include/pmkv/plugin.h', 'include/pmkv/device.h', 'include/pmkv/pmkv.h', subdir: 'pmkv')
 
 # From the bottom up: each layer may use those before it.
 subdir('lib/base')

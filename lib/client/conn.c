@@ -31,6 +31,11 @@ const char *pmkv_version(void)
 	return PMKV_VERSION;
 }
 
+struct error *thread_error(void)
+{
+	return &connect_error;
+}
+
 const char *pmkv_errmsg(const struct pmkv_conn *conn)
 {
 	const char *text = conn ? conn->err.text : connect_error.text;

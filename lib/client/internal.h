@@ -143,6 +143,7 @@ static inline void conn_done(struct pmkv_conn *conn, struct pmkv_op *op)
 }
 
 /* conn.c */
+struct error *thread_error(void); /* what pmkv_errmsg(NULL) gives */
 int conn_check(struct pmkv_conn *conn);
 int conn_ready(struct pmkv_conn *conn);
 int pool_check(struct pmkv_pool *pool);

@@ -58,7 +58,7 @@ static int pool_map(struct catalog *catalog, const struct pool *pool, bool fresh
 
 	image.borrowed = true;
 	image.size = pool_size(pool);
-	return direct_open(&image, &catalog->info, fresh, out, err);
+	return mapped_open(&image, catalog, fresh, out, err);
 }
 
 static int anonymous_create(struct catalog *catalog, const char *name, uint64_t size,
@@ -155,13 +155,13 @@ static const struct catalog_ops anonymous_ops = {
 	.close = anonymous_close,
 };
 
-int anonymous_open(struct catalog **out, struct error *err)
+int anonymous_open(const struct catalog_opts *opts, struct catalog **out, struct error *err)
 {
 	struct anonymous *anon = calloc(1, sizeof(*anon));
 
 	if (!anon)
 		return failure(err, -ENOMEM, "out of memory");
-	anon->catalog.ops = &anonymous_ops;
+	catalog_init(&anon->catalog, &anonymous_ops, opts);
 	anon->catalog.info.medium = PMKV_MEDIUM_MEMORY;
 	anon->catalog.info.durability = PMKV_DURABILITY_NONE;
 	pthread_mutex_init(&anon->lock, NULL);

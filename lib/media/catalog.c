@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,7 +10,33 @@
 
 int catalog_open(const struct catalog_opts *opts, struct catalog **out, struct error *err)
 {
-	return opts->path ? directory_open(opts, out, err) : anonymous_open(out, err);
+	int rc;
+
+	if (!opts->path)
+		return anonymous_open(opts, out, err);
+	rc = opts->more_paths && *opts->more_paths ? -ENODEV : directory_open(opts, out, err);
+	return rc == -ENODEV ? devdax_open(opts, out, err) : rc;
+}
+
+void catalog_init(struct catalog *catalog, const struct catalog_ops *ops,
+		  const struct catalog_opts *opts)
+{
+	catalog->ops = ops;
+	catalog->log = opts->log;
+	catalog->log_arg = opts->log_arg;
+}
+
+void catalog_log(const struct catalog *catalog, int level, const char *format, ...)
+{
+	char text[ERROR_TEXT_MAX];
+	va_list args;
+
+	if (!catalog->log)
+		return;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	catalog->log(catalog->log_arg, level, text);
 }
 
 void catalog_close(struct catalog *catalog)

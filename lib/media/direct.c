@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* The memory and pmem media: stores go straight to the image, and a fence makes them certain. */
+#include "media/direct.h"
+
+#include <inttypes.h>
 #include <libpmem2.h>
 #include <pthread.h>
-#include <stdatomic.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
-
-#include "media/kinds.h"
-#include "media/mapping.h"
+#include <syslog.h>
 
 /* A shorter copy stays in the cache, where a read soon after will find it. */
 #define NONTEMPORAL_MIN_BYTES 512U
@@ -18,24 +17,31 @@ static struct {
 	pmem2_memcpy_fn copy;
 } pmem;
 
-struct direct {
-	struct media media;
-	struct mapping map;
-	struct image image;
-};
-
 static struct direct *direct_of(struct media *media)
 {
 	return container_of(media, struct direct, media);
 }
 
-static void memory_flush(struct media *media, const void *addr, size_t len)
+/*
+ * Comes after a write, which may itself have faulted. If the write went to a cover, what was to
+ * follow it must not reach the medium either: the pool stays as a crash here would leave it.
+ */
+static void check_write(struct media *media, const void *addr, size_t len)
+{
+	struct direct *direct = direct_of(media);
+
+	if (poison_touches(&direct->poison, addr, len) && direct->catalog)
+		poison_abandon(&direct->poison);
+}
+
+static void memory_adopt(struct media *media, const void *addr, size_t len)
 {
 }
 
 static void memory_copy(struct media *media, void *addr, const void *src, size_t len)
 {
 	memcpy(addr, src, len);
+	check_write(media, addr, len);
 }
 
 static void memory_fence(struct media *media)
@@ -44,9 +50,15 @@ static void memory_fence(struct media *media)
 	atomic_thread_fence(memory_order_release);
 }
 
+static void pmem_adopt(struct media *media, const void *addr, size_t len)
+{
+	pmem.flush(addr, len);
+}
+
 static void pmem_flush(struct media *media, const void *addr, size_t len)
 {
 	pmem.flush(addr, len);
+	check_write(media, addr, len);
 }
 
 static void pmem_copy(struct media *media, void *addr, const void *src, size_t len)
@@ -57,6 +69,7 @@ static void pmem_copy(struct media *media, void *addr, const void *src, size_t l
 		memcpy(addr, src, len);
 		pmem.flush(addr, len);
 	}
+	check_write(media, addr, len);
 }
 
 static void pmem_fence(struct media *media)
@@ -64,73 +77,43 @@ static void pmem_fence(struct media *media)
 	pmem.drain();
 }
 
+/* The SIGBUS handler cannot log, so the next commit does. */
+static void report_covers(struct direct *direct)
+{
+	for (; direct->reported < atomic_load(&direct->poison.count); direct->reported++) {
+		const struct span *bad = &direct->poison.covers[direct->reported];
+
+		catalog_log(direct->catalog, LOG_ERR,
+			    "pool \"%s\": %" PRIu64 " KiB at offset %" PRIu64
+			    " are poisoned, and what they held is lost; " CURE_POISON,
+			    direct->name, bad->len / KIB, bad->offset);
+	}
+}
+
+/* There are two tickets: 0 is always reached, and 1 never is. */
 static uint64_t direct_commit(struct media *media)
 {
-	return 0;
+	struct direct *direct = direct_of(media);
+
+	if (!poison_found(&direct->poison))
+		return 0;
+	report_covers(direct);
+	return atomic_load(&direct->poison.abandoned);
 }
 
 static int direct_reached(struct media *media, uint64_t ticket, struct error *err)
 {
-	return 0;
+	if (!ticket)
+		return 0;
+	return failure(err, -EIO,
+		       "pool \"%s\" cannot be written where its memory is poisoned; " CURE_POISON,
+		       direct_of(media)->name);
 }
 
 static bool direct_congested(struct media *media)
 {
 	return false;
 }
-
-static int direct_extend(struct media *media, uint64_t size, struct error *err)
-{
-	struct direct *direct = direct_of(media);
-	int rc;
-
-	if (size <= media->size)
-		return 0;
-	rc = mapping_grow(&direct->map, &direct->image, size, err);
-	if (rc)
-		return rc;
-	mapping_prefault(&direct->map, media->size);
-	media->size = size;
-	return 0;
-}
-
-static int direct_share(struct media *media, bool writable, struct error *err)
-{
-	return image_share(&direct_of(media)->image, writable, err);
-}
-
-static void direct_close(struct media *media)
-{
-	struct direct *direct = direct_of(media);
-
-	mapping_close(&direct->map);
-	image_close(&direct->image);
-	free(direct);
-}
-
-static const struct media_ops memory_ops = {
-	.flush = memory_flush,
-	.copy = memory_copy,
-	.fence = memory_fence,
-	.commit = direct_commit,
-	.reached = direct_reached,
-	.congested = direct_congested,
-	.extend = direct_extend,
-	.share = direct_share,
-	.close = direct_close,
-};
-
-static const struct media_ops pmem_ops = {
-	.flush = pmem_flush,
-	.copy = pmem_copy,
-	.fence = pmem_fence,
-	.commit = direct_commit,
-	.reached = direct_reached,
-	.congested = direct_congested,
-	.extend = direct_extend,
-	.share = direct_share,
-	.close = direct_close,
-};
 
 /*
  * libpmem2 is told the granularity of a mapping that exists already. So it never
@@ -158,40 +141,31 @@ static void choose_functions(void)
 	pmem.copy = pmem2_get_memcpy_fn(map);
 }
 
-static int prepare_flushes(const struct image *image, struct error *err)
+int direct_init(struct direct *direct, const struct media_ops *own, bool flushes, struct error *err)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct media_ops *ops = &direct->ops;
 
-	pthread_once(&once, choose_functions);
-	return pmem.flush ? 0 : image_failure(image, -ENOMEM, "set up libpmem2", err);
+	if (flushes && (pthread_once(&once, choose_functions) || !pmem.flush))
+		return failure(err, -ENOMEM, "cannot set up libpmem2: out of memory");
+	*ops = *own;
+	ops->flush = flushes ? pmem_flush : check_write;
+	ops->adopt = flushes ? pmem_adopt : memory_adopt;
+	ops->copy = flushes ? pmem_copy : memory_copy;
+	ops->fence = flushes ? pmem_fence : memory_fence;
+	ops->commit = direct_commit;
+	ops->reached = direct_reached;
+	ops->congested = direct_congested;
+	direct->media.ops = ops;
+	return 0;
 }
 
-int direct_open(struct image *image, const struct catalog_info *info, bool fresh,
-		struct media **out, struct error *err)
+int direct_check_share(const struct direct *direct, struct error *err)
 {
-	enum disk_mapping how = info->medium == PMKV_MEDIUM_PMEM ? DISK_MAP_SYNC : DISK_MAP_SHARED;
-	struct direct *direct = calloc(1, sizeof(*direct));
-	int rc;
-
-	if (!direct) {
-		image_close(image);
-		return failure(err, -ENOMEM, "out of memory");
-	}
-	direct->image = *image;
-	rc = mapping_open(&direct->map, image, how, err);
-	if (!rc && info->flushes)
-		rc = prepare_flushes(image, err);
-	if (rc) {
-		direct_close(&direct->media);
-		return rc;
-	}
-	if (fresh)
-		mapping_prefault(&direct->map, 0);
-
-	direct->media.ops = info->flushes ? &pmem_ops : &memory_ops;
-	direct->media.base = direct->map.base;
-	direct->media.size = direct->map.size;
-	direct->media.inherited = info->flushes && !fresh;
-	*out = &direct->media;
-	return 0;
+	if (!poison_found(&direct->poison))
+		return 0;
+	return failure(
+		err, -EOPNOTSUPP,
+		"pool \"%s\" has poisoned memory, which would kill whoever mapped it; " CURE_POISON,
+		direct->name);
 }

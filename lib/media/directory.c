@@ -48,7 +48,7 @@ static int load(struct directory *home, const char *name, bool fresh, struct med
 	}
 	if (home->catalog.info.medium == PMKV_MEDIUM_FILE)
 		return file_open(&image, &home->opts, fresh, out, err);
-	return direct_open(&image, &home->catalog.info, fresh, out, err);
+	return mapped_open(&image, &home->catalog, fresh, out, err);
 }
 
 static int directory_load(struct catalog *catalog, const char *name, struct media **out,
@@ -108,7 +108,7 @@ static int open_partial(struct directory *home, struct image *image, uint64_t si
 	}
 	if (home->catalog.info.medium == PMKV_MEDIUM_FILE)
 		return file_open(image, &inline_opts, false, out, err);
-	return direct_open(image, &home->catalog.info, true, out, err);
+	return mapped_open(image, &home->catalog, true, out, err);
 }
 
 static int build(struct directory *home, struct image *image, uint64_t size,
@@ -261,11 +261,6 @@ static struct catalog_info choose_medium(enum disk_kind kind)
 
 static int refuse(const char *path, int rc, struct error *err)
 {
-	if (rc == -ENODEV)
-		return failure(
-			err, -EOPNOTSUPP,
-			"%s is a device, and a store needs a directory: mount a file system on it (with -o dax for persistent memory)",
-			path);
 	if (rc == -EBUSY)
 		return failure(
 			err, rc,
@@ -294,7 +289,7 @@ int directory_open(const struct catalog_opts *opts, struct catalog **out, struct
 		disk_close(dir);
 		return refuse(opts->path, rc, err);
 	}
-	home->catalog.ops = &directory_ops;
+	catalog_init(&home->catalog, &directory_ops, opts);
 	home->catalog.info = choose_medium(disk_kind(dir));
 	home->opts = *opts;
 	home->opts.path = memcpy(home->path, opts->path, path_bytes);

@@ -18,6 +18,8 @@
 #define FILE_MODE 0600
 #define DIR_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
+#define DEVDAX_PREFIX "/dev/dax"
+
 static int result(int rc)
 {
 	return rc < 0 ? -errno : rc;
@@ -61,6 +63,9 @@ int disk_open_dir(const char *path)
 	int rc = result(stat(path, &st));
 
 	if (!rc && (S_ISCHR(st.st_mode) || S_ISBLK(st.st_mode)))
+		return -ENODEV;
+	/* A device that is missing must not become a directory under /dev. */
+	if (rc == -ENOENT && !strncmp(path, DEVDAX_PREFIX, strlen(DEVDAX_PREFIX)))
 		return -ENODEV;
 	if (rc == -ENOENT)
 		rc = make_dirs(path);

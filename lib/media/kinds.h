@@ -25,18 +25,27 @@ struct catalog_ops {
 struct catalog {
 	const struct catalog_ops *ops;
 	struct catalog_info info;
+	void (*log)(void *arg, int level, const char *text);
+	void *log_arg;
 };
 
+__attribute__((format(printf, 3, 4))) void catalog_log(const struct catalog *catalog, int level,
+						       const char *format, ...);
+
+void catalog_init(struct catalog *catalog, const struct catalog_ops *ops,
+		  const struct catalog_opts *opts);
 int listing_add(struct listing *listing, const char *name, uint64_t size);
 int catalog_exists(const char *name, struct error *err);
 int catalog_missing(const char *name, struct error *err);
 
-int anonymous_open(struct catalog **out, struct error *err);
+int anonymous_open(const struct catalog_opts *opts, struct catalog **out, struct error *err);
+int devdax_open(const struct catalog_opts *opts, struct catalog **out, struct error *err);
+/* -ENODEV if the path is for devdax_open(). */
 int directory_open(const struct catalog_opts *opts, struct catalog **out, struct error *err);
 
 /* Each takes over a recovered image, even if it fails. A @fresh one is prefaulted. */
-int direct_open(struct image *image, const struct catalog_info *info, bool fresh,
-		struct media **out, struct error *err);
+int mapped_open(struct image *image, const struct catalog *catalog, bool fresh, struct media **out,
+		struct error *err);
 int file_open(struct image *image, const struct catalog_opts *opts, bool fresh, struct media **out,
 	      struct error *err);
 

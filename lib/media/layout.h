@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the media store, as pmkv-journal(5) describes it. */
+/* What the media store, as pmkv-journal(5) and pmkv-regions(5) describe it. */
 #ifndef MEDIA_LAYOUT_H
 #define MEDIA_LAYOUT_H
 
@@ -41,6 +41,14 @@ struct state {
 	uint64_t checksum;
 };
 static_assert(sizeof(struct state) == 48, "media format changed");
+
+#define SHUTDOWN_OFFSET (12 * KIB)
+
+/* In a pool on persistent memory. Each word is written alone. */
+struct shutdown {
+	uint64_t stamp;	 /* of its NVDIMMs and their unsafe shutdowns, while it is loaded; else 0 */
+	uint64_t unsafe; /* not 0 once a load has found another stamp */
+};
 
 #define JOURNAL_MAGIC  UINT64_C(0x6c6e726a766b6d70) /* "pmkvjrnl" */
 #define RING_OFFSET    DISK_BLOCK_BYTES
@@ -88,6 +96,46 @@ static inline uint64_t batch_span(uint64_t len)
 {
 	return align_up(sizeof(struct batch) + len, DISK_BLOCK_BYTES);
 }
+
+/* A devdax device has two slots, each with a copy of its region table, and then units. */
+#define TABLE_MAGIC	     UINT64_C(0x78616464766b6d70) /* "pmkvddax" */
+#define TABLE_VERSION	     1U
+#define TABLE_REQUIRED_KNOWN UINT64_C(0)
+#define TABLE_COPIES	     2U
+#define TABLE_SLOT_BYTES     (2 * MIB)
+#define UNIT_BYTES	     (32 * MIB)
+
+/* Starts a slot, and records follow it. Every version keeps this structure and its checksum. */
+struct table_header {
+	uint64_t magic;
+	uint32_t version;
+	uint32_t len;	   /* of the records */
+	uint64_t required; /* features: an unknown one refuses the open */
+	uint64_t optional;
+	uint64_t identity; /* of the device; new at each format, and never 0 */
+	uint64_t generation;
+	uint64_t unit_bytes;
+	uint64_t checksum; /* seeded with the hash of the records */
+};
+static_assert(sizeof(struct table_header) == 64, "media format changed");
+
+/* Regions follow it: on the pool's home all of them, in order; elsewhere, that device's own. */
+struct pool_record {
+	uint64_t identity;
+	uint64_t home;	/* the device whose record decides */
+	uint32_t dying; /* it was deleted, and its regions await their wipe */
+	uint32_t region_count;
+	char name[PMKV_NAME_MAX + 1];
+};
+static_assert(sizeof(struct pool_record) == 280, "media format changed");
+
+/* A run of units. Only a pool's last region leaves part of a unit unused. */
+struct region {
+	uint64_t device; /* 0 once that device is known to have let it go */
+	uint64_t unit;
+	uint64_t bytes;
+};
+static_assert(sizeof(struct region) == 24, "media format changed");
 
 /* For a structure whose last field is its checksum. */
 #define checksum_of(ptr, seed) hash64((ptr), sizeof(*(ptr)) - sizeof((ptr)->checksum), (seed))

@@ -43,20 +43,38 @@ static int map_rest(struct mapping *map, const struct image *image, struct error
 	return 0;
 }
 
-int mapping_open(struct mapping *map, const struct image *image, enum disk_mapping how,
-		 struct error *err)
+bool mapping_reserve(struct mapping *map, uint64_t size, enum disk_mapping how)
 {
-	uint64_t wanted = MAX(RESERVE_MIN_BYTES, RESERVE_FACTOR * image->size);
-	int rc;
+	uint64_t wanted = MAX(RESERVE_MIN_BYTES, RESERVE_FACTOR * size);
 
 	*map = (struct mapping){ .how = how, .reserved = MIN(wanted, PMKV_POOL_MAX) };
 	map->base = reserve_aligned(map->reserved);
 	/* Where address space is short, settle for less room to grow. */
-	while (!map->base && map->reserved > image->size) {
-		map->reserved = MAX(image->size, align_up(map->reserved / 4, MIB));
+	while (!map->base && map->reserved > size) {
+		map->reserved = MAX(size, map->reserved / 4 & ~(HUGE_PAGE_BYTES - 1));
 		map->base = reserve_aligned(map->reserved);
 	}
-	if (!map->base)
+	return map->base;
+}
+
+int mapping_check_room(const struct mapping *map, const char *name, uint64_t size,
+		       struct error *err)
+{
+	if (size <= map->reserved)
+		return 0;
+	return failure(
+		err, -E2BIG,
+		"pool \"%s\" cannot pass %" PRIu64
+		" MiB while it stays loaded: grow it to that, restart the daemon (or reopen an embedded store), and repeat",
+		name, map->reserved / MIB);
+}
+
+int mapping_open(struct mapping *map, const struct image *image, enum disk_mapping how,
+		 struct error *err)
+{
+	int rc;
+
+	if (!mapping_reserve(map, image->size, how))
 		return image_failure(image, -ENOMEM, "reserve address space", err);
 	rc = map_rest(map, image, err);
 	if (rc)
@@ -74,15 +92,8 @@ void mapping_close(struct mapping *map)
 int mapping_grow(struct mapping *map, struct image *image, uint64_t size, struct error *err)
 {
 	uint64_t old_size = map->size;
-	int rc;
+	int rc = mapping_check_room(map, image->name, size, err) ?: image_grow(image, size, err);
 
-	if (size > map->reserved)
-		return failure(
-			err, -E2BIG,
-			"pool \"%s\" cannot pass %" PRIu64
-			" MiB while it stays loaded: grow it to that, restart the daemon (or reopen an embedded store), and repeat",
-			image->name, map->reserved / MIB);
-	rc = image_grow(image, size, err);
 	if (rc)
 		return rc;
 	rc = map_rest(map, image, err);

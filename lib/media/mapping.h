@@ -12,6 +12,14 @@ struct mapping {
 	enum disk_mapping how;
 };
 
+/* Reserves address space for @size bytes and their growth, and maps nothing. False if there is
+ * none. */
+bool mapping_reserve(struct mapping *map, uint64_t size, enum disk_mapping how);
+
+/* -E2BIG unless pool @name has the address space to reach @size. */
+int mapping_check_room(const struct mapping *map, const char *name, uint64_t size,
+		       struct error *err);
+
 int mapping_open(struct mapping *map, const struct image *image, enum disk_mapping how,
 		 struct error *err);
 

@@ -3,22 +3,30 @@ media_sources = files(
   'anonymous.c',
   'catalog.c',
   'checkpoint.c',
+  'dax.c',
+  'devdax.c',
+  'device.c',
   'direct.c',
   'directory.c',
   'file.c',
+  'health.c',
+  'holdings.c',
   'image.c',
   'journal.c',
   'label.c',
+  'mapped.c',
   'mapping.c',
   'names.c',
   'poison.c',
   'ram.c',
+  'regions.c',
   'replay.c',
   'stream.c',
+  'volume.c',
   'wipe.c',
   'writer.c',
 )
-media_deps = [base, pmem2]
+media_deps = [base, daxctl, ndctl, pmem2]
 
 media = declare_dependency(
   link_with: static_library('media', media_sources, 'disk.c', dependencies: media_deps),

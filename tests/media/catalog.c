@@ -124,7 +124,7 @@ static void a_store_is_a_directory(void **state)
 		       -ENOTDIR, "name a directory");
 	assert_refused(
 		rig, catalog_open(&(struct catalog_opts){ .path = "/dev/null" }, &other, &rig->err),
-		-EOPNOTSUPP, "is a device");
+		-EOPNOTSUPP, "is not a devdax device");
 }
 
 static void foreign_files_are_left_alone(void **state)

@@ -38,6 +38,7 @@ enum option_id {
 	OPT_SINCE,
 	OPT_UNTIL,
 	OPT_NULL,
+	OPT_FORCE,
 	/* Every command takes those from here on. */
 	OPT_URI,
 	OPT_JSON,
@@ -226,6 +227,10 @@ enum status cmd_import(struct adm *adm);
 enum status cmd_export(struct adm *adm);
 enum status cmd_dump(struct adm *adm);
 enum status cmd_load(struct adm *adm);
+enum status cmd_format(struct adm *adm);
+enum status cmd_devices(struct adm *adm);
+
+const char *durability_name(uint32_t durability);
 
 /* Tells how to grow the open pool, which is full. */
 void advise_growth(struct adm *adm);

@@ -1,6 +1,7 @@
 pmkvadm = executable(
   'pmkvadm',
   'batch.c',
+  'devices.c',
   'dump.c',
   'export.c',
   'files.c',

@@ -6,7 +6,7 @@
 
 #include "adm.h"
 
-static const char *durability_name(uint32_t durability)
+const char *durability_name(uint32_t durability)
 {
 	static const char *const names[] = {
 		[PMKV_DURABILITY_NONE] = "none",
@@ -46,6 +46,8 @@ enum status cmd_pool_info(struct adm *adm)
 	report_text(report, "medium", medium_name(info.medium));
 	report_flag(report, "ordered", info.flags & PMKV_POOL_ORDERED);
 	report_flag(report, "damaged", info.flags & PMKV_POOL_DAMAGED);
+	if (report || info.flags & PMKV_POOL_UNSAFE_SHUTDOWN)
+		report_flag(report, "unsafe_shutdown", info.flags & PMKV_POOL_UNSAFE_SHUTDOWN);
 	report_end(report);
 	return DONE;
 }

@@ -53,6 +53,10 @@ static const struct command commands[] = {
 	  .access = ACCESS_READ, cmd_check, "Verify every structure and checksum" },
 	{ "stats", "", 0, 0,
 	  .access = ACCESS_STORE, cmd_stats, "Show the shard's counters" },
+	{ "devices", "", 0, 0,
+	  .access = ACCESS_NOTHING, cmd_devices, "Show the RDMA and DAX devices, and what to fix" },
+	{ "format", "DEVICE", 1, 1, .options = OPT(FORCE),
+	  .access = ACCESS_NOTHING, cmd_format, "Prepare a devdax device to hold pools" },
 };
 /* clang-format on */
 

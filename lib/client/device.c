@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/* Formatting a device, and the survey of this host's devices. */
+#include "media/device.h"
+
+#include <infiniband/verbs.h>
+#include <mntent.h>
+#include <pmkv/device.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "client/internal.h"
+
+struct survey {
+	pmkv_device_fn *visit;
+	void *arg;
+	int stopped; /* the visitor's result */
+};
+
+int pmkv_device_format(const char *path, unsigned flags)
+{
+	if (!path || flags & ~PMKV_FORMAT_FORCE)
+		return failure(
+			thread_error(), -EINVAL,
+			"pmkv_device_format() needs a path, and takes only PMKV_FORMAT_FORCE");
+	return device_format(path, flags & PMKV_FORMAT_FORCE, thread_error());
+}
+
+static int show(struct survey *survey, struct pmkv_device *device, const struct error *advice)
+{
+	device->size = sizeof(*device);
+	device->advice = *advice->text ? advice->text : NULL;
+	survey->stopped = survey->visit(device, survey->arg);
+	return survey->stopped;
+}
+
+static bool has_active_port(struct ibv_context *context, unsigned ports)
+{
+	struct ibv_port_attr port;
+
+	for (unsigned i = 1; i <= ports; i++) {
+		if (!ibv_query_port(context, i, &port) && port.state == IBV_PORT_ACTIVE)
+			return true;
+	}
+	return false;
+}
+
+static int show_rdma(struct survey *survey, struct ibv_device *found)
+{
+	struct pmkv_device device = { .kind = PMKV_DEVICE_RDMA,
+				      .name = ibv_get_device_name(found) };
+	struct ibv_context *context = ibv_open_device(found);
+	struct ibv_device_attr_ex attr = { 0 };
+	struct error advice = { "" };
+
+	if (!context || ibv_query_device_ex(context, NULL, &attr))
+		error_set(&advice, "it cannot be opened: check the permissions in /dev/infiniband");
+	else if (!has_active_port(context, attr.orig_attr.phys_port_cnt))
+		error_set(&advice, "no port is active: check the link, with: rdma link");
+	else if (access("/dev/infiniband/rdma_cm", R_OK | W_OK))
+		error_set(&advice,
+			  "/dev/infiniband/rdma_cm cannot be opened: run modprobe rdma_ucm");
+	if (attr.odp_caps.general_caps & IBV_ODP_SUPPORT)
+		device.flags |= PMKV_DEVICE_ODP;
+	if (context)
+		ibv_close_device(context);
+	return show(survey, &device, &advice);
+}
+
+/* Finds the first mount of @path, whose strings are then in @text. */
+static bool find_mount(const char *path, struct mntent *mount, char *text, int text_bytes)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	bool found = false;
+
+	while (mounts && !found && getmntent_r(mounts, mount, text, text_bytes))
+		found = !strcmp(mount->mnt_fsname, path);
+	if (mounts)
+		endmntent(mounts);
+	return found;
+}
+
+static int show_fsdax(struct survey *survey, struct pmkv_device *device)
+{
+	struct error advice = { "" };
+	char text[2 * PATH_MAX];
+	struct mntent mount;
+
+	if (!find_mount(device->name, &mount, text, sizeof(text))) {
+		error_set(&advice, "make a file system on it, and mount that with -o dax");
+		return show(survey, device, &advice);
+	}
+	device->mount = mount.mnt_dir;
+	if (!hasmntopt(&mount, "dax") || hasmntopt(&mount, "dax=never") ||
+	    hasmntopt(&mount, "dax=inode"))
+		error_set(&advice, "mount it with -o dax; without that it serves as a disk");
+	return show(survey, device, &advice);
+}
+
+static int show_dax(const struct dax_info *info, void *survey)
+{
+	struct pmkv_device device = {
+		.kind = PMKV_DEVICE_OTHER,
+		.durability = info->persistent ? PMKV_DURABILITY_POWER : PMKV_DURABILITY_PROCESS,
+		.bytes = info->size,
+		.name = info->path,
+	};
+	struct error advice = { "" };
+
+	if (info->mode == DAX_FSDAX) {
+		device.kind = PMKV_DEVICE_FSDAX;
+		return show_fsdax(survey, &device);
+	}
+	if (info->mode == DAX_DEVDAX) {
+		device.kind = PMKV_DEVICE_DEVDAX;
+		if (device_probe(info->path, &advice) == -EBUSY) {
+			device.flags |= PMKV_DEVICE_BUSY;
+			*advice.text = '\0';
+		}
+	} else if (info->number) {
+		error_set(
+			&advice,
+			"it is disabled or used as RAM: run daxctl reconfigure-device --mode=devdax %s",
+			strrchr(info->path, '/') + 1);
+	} else {
+		error_set(
+			&advice,
+			"it has no DAX; this gives it that, and erases it: ndctl create-namespace --force --mode=devdax --reconfig=%s",
+			info->namespace);
+	}
+	return show(survey, &device, &advice);
+}
+
+int pmkv_device_list(pmkv_device_fn *visit, void *arg)
+{
+	struct survey survey = { .visit = visit, .arg = arg };
+	struct ibv_device **found;
+	int rc;
+
+	if (!visit)
+		return failure(thread_error(), -EINVAL, "pmkv_device_list() needs a function");
+	/* NULL where the kernel has no RDMA. */
+	found = ibv_get_device_list(NULL);
+	for (size_t i = 0; found && found[i] && !survey.stopped; i++)
+		show_rdma(&survey, found[i]);
+	if (found)
+		ibv_free_device_list(found);
+	rc = survey.stopped ?: dax_list(show_dax, &survey);
+	if (!rc || survey.stopped)
+		return rc;
+	errno = -rc;
+	return failure(thread_error(), rc, "cannot list the DAX devices: %m");
+}
