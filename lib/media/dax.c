@@ -20,12 +20,9 @@ static int each_namespace(struct ndctl_ctx *ctx, namespace_fn *visit, void *arg)
 	struct ndctl_region *region;
 	struct ndctl_bus *bus;
 
-	ndctl_bus_foreach(ctx, bus)
-	{
-		ndctl_region_foreach(bus, region)
-		{
-			ndctl_namespace_foreach(region, namespace)
-			{
+	ndctl_bus_foreach(ctx, bus) {
+		ndctl_region_foreach(bus, region) {
+			ndctl_namespace_foreach(region, namespace) {
 				int rc = visit(namespace, arg);
 
 				if (rc)
@@ -75,8 +72,7 @@ static int match_devdax(struct ndctl_namespace *namespace, void *arg)
 
 	if (!region)
 		return 0;
-	daxctl_dev_foreach(region, dev)
-	{
+	daxctl_dev_foreach(region, dev) {
 		if (makedev(daxctl_dev_get_major(dev), daxctl_dev_get_minor(dev)) == info->number) {
 			describe_namespace(namespace, info);
 			return 1;
@@ -133,10 +129,8 @@ static int list(struct ndctl_ctx *ctx, struct daxctl_ctx *dax, struct walk *walk
 	struct daxctl_region *region;
 	struct daxctl_dev *dev;
 
-	daxctl_region_foreach(dax, region)
-	{
-		daxctl_dev_foreach(region, dev)
-		{
+	daxctl_region_foreach(dax, region) {
+		daxctl_dev_foreach(region, dev) {
 			int rc = visit_devdax(ctx, dev, walk);
 
 			if (rc)

@@ -162,8 +162,7 @@ static int table_read(const struct regions *regions, struct table *table, struct
 	volume->taken = calloc(volume_units(volume), sizeof(*volume->taken));
 	if (!volume->taken)
 		return failure(err, -ENOMEM, "out of memory");
-	for_each_record(record, table)
-	{
+	for_each_record(record, table) {
 		if (!record_is_sound(volume, record,
 				     table->records + volume->header.len - (const uint8_t *)record))
 			return volume_damage(
@@ -179,8 +178,7 @@ static int table_read(const struct regions *regions, struct table *table, struct
 static bool is_lent(const struct table *lender, const struct pool_record *pool,
 		    const struct region *region)
 {
-	for_each_record(record, lender)
-	{
+	for_each_record(record, lender) {
 		for (uint32_t i = 0; record->identity == pool->identity && i < record->region_count;
 		     i++) {
 			const struct region *loan = &regions_of(record)[i];
@@ -251,8 +249,7 @@ static int take_loan_record(struct regions *regions, const struct pool_record *r
 static int take_records(struct regions *regions, const struct table *tables, bool homes)
 {
 	for (size_t i = 0; i < regions->count; i++) {
-		for_each_record(record, &tables[i])
-		{
+		for_each_record(record, &tables[i]) {
 			if (homes == (record->home == tables[i].volume->header.identity) &&
 			    (homes ? take_home_record(regions, tables, record)
 				   : take_loan_record(regions, record)))
