@@ -102,8 +102,6 @@ static void churn(void)
 		for (unsigned key = 0; key < ARRAY_SIZE(lens) && !rc; key++)
 			rc = write_next(key);
 		race->cycles = at / (2 * FILLERS);
-		if (race->cycles == 2)
-			kill(rig.daemon, SIGKILL);
 	}
 	_exit(rc != -ECONNRESET);
 }
@@ -141,12 +139,16 @@ static void readers_race_writes_splits_and_deaths(void **state)
 
 		if (!writer)
 			churn();
-		while (!rc)
+		while (!rc) {
 			rc = read_checked(reads++ % ARRAY_SIZE(lens));
+			if (race->cycles >= 2)
+				kill(rig.daemon, SIGKILL);
+		}
 		assert_rc(rc, -ECONNRESET);
 		assert_int_equal(waitpid(writer, &status, 0), writer);
 		assert_int_equal(status, 0);
-		assert_int_equal(race->cycles, 2);
+		assert_true(race->cycles >= 2);
+		race->cycles = 0;
 		daemon_kill();
 		rig_restart();
 	}
