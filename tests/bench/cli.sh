@@ -130,7 +130,7 @@ test_run_on_daemons() {
 	measures shm:socket 2000 8 16 32
 	measures shm:socket 200 13 5 1 --no-map
 	measures shm:socket 20 8 200001 3
-	#DIRECT measures shm:socket 20 8 200001 3 --direct
+	measures shm:socket 20 8 200001 3 --direct
 
 	"$bench" run -u shm:socket -u shm:other.socket --keys 600 --time 5 --clients 1:3 \
 		--value-size 16:20 --json get >out
@@ -156,11 +156,11 @@ test_run_on_daemons() {
 test_compare() {
 	local name version rows
 
-	"$bench" compare "${small[@]}" --rounds 2 --save saved '[!d]*' 'disk*' >table
+	"$bench" compare "${small[@]}" --rounds 2 --save saved >table
 	nothing_is_left
 	cmp table saved.txt
 	cp saved.json out
-	rows=$("$bench" compare --list '[!d]*' 'disk*' | cut -d' ' -f1 | xargs)
+	rows=$("$bench" compare --list | cut -d' ' -f1 | xargs)
 	holds ".rows | keys_unsorted | join(\" \") == \"$rows\""
 	read -r name _ version _ < <("$peer" --version)
 	holds ".versions | .$name == \"${version#v=}\" and has(\"LMDB\") and has(\"pmkv\")"
@@ -173,11 +173,11 @@ test_compare() {
 		| .met == if .at_least then $score >= .at_least else $score <= .at_most end)'
 	holds 'all(.rows[] | select(.unit == "ops_per_s" or .unit == "ns"); .measured.median > 0)'
 	holds '.rows["pool-bytes"].measured.median >= 64'
-	holds "[.rows[] | select(.met == false)] | length == $(grep -c ' MISSED$' table)"
+	holds "[.rows[] | select(.met == false)] | length == $(grep -c ' MISSED' table)"
 	[[ $(grep -c '<rect' saved.svg) == 20 ]] || die "chart: $(cat saved.svg)"
 
 	"$bench" compare "${small[@]}" --rounds 1 --json --valkey absent 'floor-line-*' >out
-	holds '.rows | keys == ["floor-line-persist", "floor-line-read"]'
+	holds '.rows | keys == ["floor-line-persist", "floor-line-read", "floor-line-stream"]'
 }
 
 test_compare_cleans_up() {

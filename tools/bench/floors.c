@@ -95,13 +95,26 @@ static int read_line(void *arg)
 	return 0;
 }
 
-static int persist_line(void *arg)
+/* Each is fenced, yet the CPU may fetch the next line meanwhile. */
+static int stream_line(void *arg)
 {
 	struct memory *memory = arg;
 	uint64_t *line = random_item(memory);
 
 	*line = memory->random;
 	memory->persist(line, sizeof(*line));
+	return 0;
+}
+
+/* The time of one alone, which is what a lone put waits for: the next may not start early. */
+static int persist_line(void *arg)
+{
+	stream_line(arg);
+#ifdef __x86_64__
+	__builtin_ia32_mfence(); /* the compiler's own fence, a locked instruction, lets it */
+#else
+	atomic_thread_fence(memory_order_seq_cst);
+#endif
 	return 0;
 }
 
@@ -136,6 +149,11 @@ int measure_line_persist(struct fixture *fixture, const struct probe *probe,
 			 double figures[FIGURES])
 {
 	return measure_steps(fixture, probe, persist_line, fixture->state, figures);
+}
+
+int measure_line_stream(struct fixture *fixture, const struct probe *probe, double figures[FIGURES])
+{
+	return measure_steps(fixture, probe, stream_line, fixture->state, figures);
 }
 
 int measure_copy_in(struct fixture *fixture, const struct probe *probe, double figures[FIGURES])

@@ -18,6 +18,7 @@ pmkv_bench = executable(
   'main.c',
   'pmkv.c',
   'probe.c',
+  'readings.c',
   'report.c',
   'rows.c',
   'run.c',

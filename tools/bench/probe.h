@@ -93,8 +93,8 @@ int measure_steps(struct fixture *fixture, const struct probe *probe, int (*step
 
 /* The machine: floors.c and trips.c. */
 extern const struct subject memory_subject, disk_subject, cores_subject;
-measure_fn measure_line_read, measure_line_persist, measure_copy_in, measure_copy_out;
-measure_fn measure_sync, measure_memory_trip, measure_tcp_trip;
+measure_fn measure_line_read, measure_line_persist, measure_line_stream;
+measure_fn measure_copy_in, measure_copy_out, measure_sync, measure_memory_trip, measure_tcp_trip;
 
 /* The peers. */
 extern const struct subject lmdb_subject, valkey_subject;

@@ -102,8 +102,8 @@ void table_write_head(FILE *file, const struct report *report)
 		options->keys, options->rounds, options->server_core, options->core);
 	if (options->keys != DEFAULT_KEYS)
 		fprintf(file, "The targets are meant for %d keys.\n", DEFAULT_KEYS);
-	fprintf(file, "\n%-18s %9s  %-16s %6s %4s  %s\n", "row", "measured", "against", "ratio",
-		"IQR", "target");
+	fprintf(file, "\n%-18s %9s %-16s %6s %4s %5s %s\n", "row", "measured", "against", "ratio",
+		"IQR", "steal", "target");
 }
 
 void table_write_row(FILE *file, const struct outcome *outcome)
@@ -119,11 +119,11 @@ void table_write_row(FILE *file, const struct outcome *outcome)
 	}
 	if (outcome->score.count > 1)
 		snprintf(spread, sizeof(spread), "%.0f%%", spread_percent(&outcome->score));
-	fprintf(file, "%-18s %9s  %-6s %9s %6s %4s", row->name, value,
-		outcome->against ? outcome->against : "", base, ratio, spread);
+	fprintf(file, "%-18s %9s %-6s %9s %6s %4s %4.0f%%", row->name, value,
+		outcome->against ? outcome->against : "", base, ratio, spread,
+		outcome->steal_percent);
 	if (row->bound)
-		fprintf(file, "  %s %-3g %s",
-			row->bound == BOUND_AT_LEAST ? ">=" : "<=", row->target,
+		fprintf(file, " %s%-3g %s", row->bound == BOUND_AT_LEAST ? ">=" : "<=", row->target,
 			met(outcome) ? "met" : "MISSED");
 	fputc('\n', file);
 }
@@ -153,6 +153,7 @@ static void add_outcome(cJSON *entries, const struct outcome *outcome)
 
 	cJSON_AddStringToObject(entry, "title", row->title);
 	cJSON_AddStringToObject(entry, "unit", units[row->unit].name);
+	cJSON_AddNumberToObject(entry, "steal_percent", outcome->steal_percent);
 	add_series(entry, "measured", &outcome->value);
 	if (outcome->against) {
 		cJSON_AddStringToObject(add_series(entry, "against", &outcome->base), "name",

@@ -19,7 +19,8 @@ struct outcome {
 	const char *against; /* NULL if the row has nothing against it */
 	struct series value;
 	struct series base;
-	struct series score; /* what the target bounds: each round's ratio, or else its value */
+	struct series score;  /* what the target bounds: each round's ratio, or else its value */
+	double steal_percent; /* of the two cores' time, taken by a hypervisor meanwhile */
 };
 
 struct program {

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* Valkey, or Redis, as a peer, driven by its own benchmark tool. */
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,9 +10,8 @@
 #define VALUE	     "0123456789abcdef"
 #define WIDEST_RANGE "2147483647"
 
-#define TIME_MIN_NS	(100 * NS_PER_MS) /* the tool counts whole milliseconds */
-#define TRIAL_PIPELINES 500		  /* to learn how many requests fill the time */
-#define PIPELINES_MIN	10
+#define TIME_MIN_NS	(10 * NS_PER_MS) /* the tool counts whole milliseconds */
+#define FIRST_PIPELINES 20
 
 _Static_assert(sizeof(VALUE) - 1 == DEFAULT_VALUE_BYTES, "the peer's values must match pmkv's");
 
@@ -35,8 +33,8 @@ struct valkey {
 	char socket[PATH_MAX];
 	char port[LABEL_BYTES];
 	char keys[LABEL_BYTES];
-	const struct probe *last_probe;
-	double last_ops_per_s;
+	const struct probe *probe; /* the last one, and how many pipelines should fill its time */
+	size_t pipelines;
 };
 
 /* Returns 0, -1 or CHILD_NOT_FOUND. The name is the server's own word, not its file's. */
@@ -146,7 +144,8 @@ const struct subject valkey_subject = {
 };
 
 /* The tool draws keys with replacement. From its widest range nearly every SET inserts. */
-static int time_requests(struct fixture *fixture, const struct job *job, size_t pipelines)
+static int time_requests(struct fixture *fixture, const struct job *job, size_t pipelines,
+			 double *ops_per_s)
 {
 	struct valkey *valkey = fixture->state;
 	bool tcp = fixture->stage->transport == TRANSPORT_TCP;
@@ -172,27 +171,32 @@ static int time_requests(struct fixture *fixture, const struct job *job, size_t 
 	/* A line of headings, then "COMMAND","OPS A SECOND",... */
 	line = strstr(output, "\n\"");
 	field = line ? strstr(line, "\",\"") : NULL;
-	valkey->last_ops_per_s = field ? strtod(field + strlen("\",\""), NULL) : 0;
+	*ops_per_s = field ? strtod(field + strlen("\",\""), NULL) : 0;
 	free(output);
-	if (!isnormal(valkey->last_ops_per_s))
-		return complain("%s gave no rate; it counts whole milliseconds, so raise --keys",
-				argv[0]);
+	if (!(*ops_per_s > 0))
+		return complain("%s gave no rate", argv[0]);
+	/* It gives infinity for less than a millisecond. */
+	*ops_per_s = MIN(*ops_per_s, (double)(pipelines * job->depth) * 1000);
 	return 0;
 }
 
 /* The tool takes a count and not a time, so the count comes from the last rate. */
-static int time_loaded(struct fixture *fixture, const struct probe *probe)
+static int time_loaded(struct fixture *fixture, const struct probe *probe, double *ops_per_s)
 {
 	double seconds = (double)MAX(probe_time_ns(fixture, probe), TIME_MIN_NS) / NS_PER_S;
 	struct valkey *valkey = fixture->state;
-	size_t pipelines;
+	size_t sent;
 
-	if (valkey->last_probe != probe && time_requests(fixture, &probe->job, TRIAL_PIPELINES))
-		return -1;
-	valkey->last_probe = probe;
-	pipelines = (size_t)(valkey->last_ops_per_s * seconds) / probe->job.depth;
-	if (time_requests(fixture, &probe->job, MAX(pipelines, PIPELINES_MIN)))
-		return -1;
+	if (valkey->probe != probe)
+		valkey->pipelines = FIRST_PIPELINES;
+	valkey->probe = probe;
+	do {
+		sent = valkey->pipelines;
+		if (time_requests(fixture, &probe->job, sent, ops_per_s))
+			return -1;
+		valkey->pipelines = (size_t)(*ops_per_s * seconds) / probe->job.depth + 1;
+	} while (valkey->pipelines > 2 * sent); /* it took under half the time */
+
 	if (probe->job.get_percent)
 		return EXPECT(valkey, "keyspace_misses:0", "INFO", "stats");
 	return EXPECT(valkey, valkey->keys, "DBSIZE");
@@ -200,15 +204,13 @@ static int time_loaded(struct fixture *fixture, const struct probe *probe)
 
 int measure_valkey(struct fixture *fixture, const struct probe *probe, double figures[FIGURES])
 {
-	const struct valkey *valkey = fixture->state;
 	const struct job *job = &probe->job;
-	int rc;
+	size_t pipelines = howmany(fixture->shape.keys, job->depth);
+	double ops_per_s;
 
-	if (job->order == ORDER_NEW)
-		rc = time_requests(fixture, job, howmany(fixture->shape.keys, job->depth));
-	else
-		rc = time_loaded(fixture, probe);
-	if (!rc)
-		figures_from_rate(fixture, valkey->last_ops_per_s, figures);
-	return rc;
+	if (job->order == ORDER_NEW ? time_requests(fixture, job, pipelines, &ops_per_s)
+				    : time_loaded(fixture, probe, &ops_per_s))
+		return -1;
+	figures_from_rate(fixture, ops_per_s, figures);
+	return 0;
 }

@@ -261,9 +261,6 @@ int workload_audit(struct workload *work)
 	return 0;
 }
 
-#pragma weak pmkv_memory_alloc
-#pragma weak pmkv_memory_release
-
 static int alloc_buffers(struct workload *work)
 {
 	struct pmkv_conn *conn = work->store->conn;
@@ -272,8 +269,6 @@ static int alloc_buffers(struct workload *work)
 		work->buffers = region_alloc(work->buffer_bytes);
 		return work->buffers ? 0 : -1;
 	}
-	if (!pmkv_memory_alloc)
-		return complain("this library has no pmkv_memory_alloc()");
 	if (pmkv_memory_alloc(conn, work->buffer_bytes, &work->buffers))
 		return complain("cannot allocate memory for direct transfers: %s",
 				pmkv_errmsg(conn));
