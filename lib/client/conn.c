@@ -94,14 +94,6 @@ void conn_lose(struct pmkv_conn *conn, int rc)
 	conn->gets = 0; /* some were never sent */
 }
 
-static int attach_buffers(struct pmkv_conn *conn)
-{
-	struct pv_memory out = { .addr = conn->send_bytes, .len = sizeof(conn->send_bytes) };
-	struct pv_memory in = { .addr = conn->receive_bytes, .len = sizeof(conn->receive_bytes) };
-
-	return pv_attach(conn->ep, &out, &conn->err) ?: pv_attach(conn->ep, &in, &conn->err);
-}
-
 static int conn_dial(struct pmkv_conn *conn)
 {
 	struct wire_request hello = { .opcode = WIRE_HELLO,
@@ -117,11 +109,6 @@ static int conn_dial(struct pmkv_conn *conn)
 				&conn->ep, &conn->err);
 	if (rc)
 		return rc;
-	rc = attach_buffers(conn);
-	if (rc) {
-		conn_lose(conn, rc);
-		return rc;
-	}
 
 	for (uint32_t i = 0; i < WIRE_RECEIVES; i++) {
 		conn->receives[i] = (struct pv_wr){

@@ -11,6 +11,22 @@ static int take_grant(struct call *call, const struct wire_reply *reply, size_t 
 	return 0;
 }
 
+/* Whether the grant needs the CPU to touch memory that it cannot; if so, that is the call's
+ * failure. */
+static bool out_of_reach(struct pmkv_conn *conn, struct call *call)
+{
+	static const char why[] =
+		"the daemon stages this pool's transfers, which imported memory cannot take; "
+		"use devdax, or copy through the host's memory";
+	const struct memory *memory = op_memory(conn, call->op);
+
+	if (!memory || !memory->range.foreign || pv_offloads(conn->ep, call->grant.remote_key))
+		return false;
+	call->rc = -EOPNOTSUPP;
+	call_explain(conn, call, call->rc, why, strlen(why));
+	return true;
+}
+
 static int on_reserved(struct pmkv_conn *conn, struct call *call, const struct wire_reply *reply)
 {
 	if (reply->status) {
@@ -23,7 +39,10 @@ static int on_reserved(struct pmkv_conn *conn, struct call *call, const struct w
 	if (take_grant(call, reply, 0))
 		return -EPROTO;
 	call->request.arg32 = (uint32_t)call->grant.id;
-	direct_write(conn, call);
+	if (out_of_reach(conn, call))
+		call->state = CALL_READY;
+	else
+		direct_write(conn, call);
 	return 0;
 }
 
@@ -49,7 +68,9 @@ static int on_value(struct pmkv_conn *conn, struct call *call, const struct wire
 			return 0;
 		}
 	}
-	if (direct) {
+	if (direct && out_of_reach(conn, call)) {
+		call_release(conn, call, call->rc);
+	} else if (direct) {
 		call->len = len;
 		direct_read(conn, call, grant + 1, sums_bytes);
 	} else {

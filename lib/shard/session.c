@@ -6,24 +6,13 @@
 /* How often a client that waits for slow work is told that the daemon lives. */
 #define HEARTBEAT_NS (50 * NS_PER_MS)
 
-static int attach_buffers(struct session *session, struct pv_ep *ep, struct error *err)
-{
-	struct pv_memory in = { .addr = session->messages, .len = sizeof(session->messages) };
-	struct pv_memory out = { .addr = session->outbox.bytes,
-				 .len = sizeof(session->outbox.bytes) };
-
-	return pv_attach(ep, &in, err) ?: pv_attach(ep, &out, err);
-}
-
 void session_open(struct shard *shard, struct pv_ep *ep)
 {
 	struct session *session = vm_alloc(sizeof(*session));
 
-	if (!session || attach_buffers(session, ep, &shard->err)) {
-		shard_log(shard, LOG_WARNING, "refused a client: %s",
-			  session ? shard->err.text : "out of memory");
+	if (!session) {
+		shard_log(shard, LOG_WARNING, "refused a client: out of memory");
 		pv_close(ep);
-		vm_free(session);
 		return;
 	}
 	session->ep = ep;

@@ -53,6 +53,7 @@ int shard_create(const struct shard_opts *opts, struct shard **out, struct error
 	rc = pv_cq_create(&shard->cq, err);
 	if (rc)
 		goto err_free;
+	pv_cq_log_to(shard->cq, opts->log, opts->log_arg);
 	rc = catalog_open(&catalog_opts, &shard->catalog, err);
 	if (rc)
 		goto err_destroy_cq;

@@ -1,4 +1,4 @@
-foreach name : ['damage', 'heap', 'model']
+foreach name : ['damage', 'heap', 'model', 'view']
   test(
     'store-' + name,
     executable('test-store-' + name, name + '.c', 'rig.c', dependencies: [store, cmocka]),
