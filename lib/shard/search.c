@@ -100,7 +100,7 @@ static bool visit(const struct store_item *item, void *arg)
 	struct search *search = arg;
 	struct wire_reply *reply = search->call->reply;
 	struct wire_entry entry = { item->version, item->value_len, item->key_len, 0 };
-	bool match = key_matches(search, item);
+	bool match = !item->allocation && key_matches(search, item);
 
 	if (search->rc || (!match && is_range(search)))
 		return false;

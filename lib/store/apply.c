@@ -17,6 +17,8 @@ struct source {
 	const void *bytes;
 	struct value_ref ref; /* its offset is 0 for bytes */
 	bool kept;	      /* the old value lives on, under this key or another */
+	bool raw;
+	uint64_t owner;
 };
 
 static int target_find(struct store *store, const struct store_key *key, bool write,
@@ -42,17 +44,34 @@ static int conditions_hold(struct store_op *op, const struct target *target)
 	return op->flags & PMKV_IF_VERSION && op->expected != op->version ? -ECANCELED : 0;
 }
 
-/* Returns the home's hops without the target's entry, whose extents the batch will free. */
-static uint64_t target_remove(struct store *store, const struct target *target, bool keep_value)
+/*
+ * Returns the home's hops without the target's entry, whose extents the batch will
+ * free. @heir is what takes its place, or NULL.
+ */
+static uint64_t target_remove(struct store *store, const struct target *target,
+			      const struct source *heir)
 {
-	const struct bucket *entry = target->item.bucket;
+	const struct store_item *item = &target->item;
 
 	assert(target->hop >= 0);
-	if (entry->shape & SHAPE_KEY_OUT)
-		batch_give_up(store, entry->key_offset, entry_key_len(entry));
-	if (entry->shape & SHAPE_VALUE_OUT && !keep_value)
-		batch_give_up(store, entry->value.offset, value_extent_bytes(entry->value.len));
+	if (item->shape & SHAPE_KEY_OUT)
+		batch_give_up(store, offset_of(store, item->key), item->key_len);
+	if (item->shape & SHAPE_VALUE_OUT && !(heir && heir->kept)) {
+		batch_give_up(store, offset_of(store, item->value),
+			      extent_bytes(item->value_len, item->raw));
+		if (unlikely(item->owner) && !(heir && heir->owner == item->owner))
+			store->batch.orphaned[store->batch.orphaned_count++] = item->owner;
+	}
 	return target->home.hops & ~BIT(target->hop);
+}
+
+static uint32_t raw_shape(const struct store_key *key, const struct source *source)
+{
+	uint32_t inline_max = source->owner ? KEY_BESIDE_OWNER_MAX : KEY_BESIDE_REF_MAX;
+
+	return key->len | (key->len > inline_max ? SHAPE_KEY_OUT : 0) | SHAPE_VALUE_OUT |
+	       SHAPE_RAW | (source->owner ? SHAPE_OWNER : 0) |
+	       (key->allocation ? SHAPE_ALLOCATION : 0);
 }
 
 static uint32_t shape_for(uint32_t key_len, const struct source *source)
@@ -76,7 +95,8 @@ static int entry_fill(struct store *store, const struct store_key *key, const st
 	uint32_t key_part = key->len;
 	int rc = 0;
 
-	entry->shape = shape_for(key->len, source);
+	entry->shape = unlikely(source->raw) ? raw_shape(key, source) : shape_for(key->len, source);
+	entry->owner = source->owner;
 	if (entry->shape & SHAPE_KEY_OUT) {
 		rc = batch_alloc(store, key->len, &entry->key_offset);
 		if (rc)
@@ -119,19 +139,21 @@ static int put(struct store *store, const struct store_key *key, const struct so
 	entry_finish(&entry);
 	index_write(store, home, hop, &entry);
 
-	hops = fresh ? home->hops : target_remove(store, target, source->kept);
+	hops = fresh ? home->hops : target_remove(store, target, source);
 	batch_stage(store, home, hops | BIT(hop), fresh);
 	*version = entry.version;
 	return 0;
 }
 
 /* @copy keeps an inline value, whose bucket the swap may reuse. */
-static struct source source_of(const struct store_item *item, uint8_t *copy)
+static struct source source_of(const struct store *store, const struct store_item *item,
+			       uint8_t *copy)
 {
-	const struct bucket *entry = item->bucket;
-
-	if (entry->shape & SHAPE_VALUE_OUT)
-		return (struct source){ .ref = entry->value, .kept = true };
+	if (item->shape & SHAPE_VALUE_OUT)
+		return (struct source){ .ref = item_ref(store, item),
+					.kept = true,
+					.raw = item->raw,
+					.owner = item->owner };
 	memcpy(copy, item->value, item->value_len);
 	return (struct source){ .bytes = copy, .ref.len = item->value_len, .kept = true };
 }
@@ -151,8 +173,8 @@ static int swap(struct store *store, struct store_op *op, const struct target *t
 		return rc ?: -ENOENT;
 	if (other.item.bucket == target->item.bucket)
 		return 0;
-	sources[0] = source_of(&other.item, copies[0]);
-	sources[1] = source_of(&target->item, copies[1]);
+	sources[0] = source_of(store, &other.item, copies[0]);
+	sources[1] = source_of(store, &target->item, copies[1]);
 
 	rc = put(store, &op->key, &sources[0], target, &op->version);
 	if (rc)
@@ -176,11 +198,15 @@ static int stage(struct store *store, struct store_op *op, uint64_t *crowded)
 
 	switch (op->opcode) {
 	case PMKV_OP_PUT:
-		if (op->extent)
+		if (op->extent) {
 			source.ref = value_of_extent(store, op->extent);
+			source.kept = target.hop >= 0 && target.item.value == op->extent->data;
+			source.raw = op->extent->raw;
+			source.owner = op->owner;
+		}
 		return put(store, &op->key, &source, &target, &op->version);
 	case PMKV_OP_ERASE:
-		batch_stage(store, &target.home, target_remove(store, &target, false), true);
+		batch_stage(store, &target.home, target_remove(store, &target, NULL), true);
 		op->version = 0;
 		return 0;
 	case PMKV_OP_SWAP:
@@ -250,13 +276,17 @@ int store_apply_atomic(struct store *store, struct store_op *ops, size_t count, 
 	return rc;
 }
 
-/* Stages, as an atomic batch of its own, a new version of a key whose value stays at @ref. */
-int apply_renew(struct store *store, struct store_op *op, const struct value_ref *ref)
+/* Stages, as an atomic batch of its own, a new version of a key whose value stays in place. */
+int apply_renew(struct store *store, struct store_op *op, const struct store_item *item,
+		uint32_t sum)
 {
-	struct source source = { .ref = *ref, .kept = true };
+	struct source source = {
+		.ref = item_ref(store, item), .kept = true, .raw = item->raw, .owner = item->owner
+	};
 	struct target target;
 	int rc;
 
+	source.ref.sum = sum;
 	store_publish(store);
 	do {
 		rc = target_find(store, &op->key, true, &target)

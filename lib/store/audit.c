@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "store/audit.h"
 
+#include "store/entry.h"
 #include "store/internal.h"
 
 /* Adds an extent to *@held, once each of its chunks is seen to be marked. */
@@ -22,10 +23,11 @@ static int audit_entry(struct store *store, const struct bucket *entry, uint64_t
 	struct store_item found;
 	struct store_item item;
 	struct store_key key;
-	const uint32_t *sums = &entry->value.sum;
 
-	entry_item(store, entry, &item);
+	if (!entry_load(store, entry, &item))
+		return store_damage(store, "an entry fails its checksum", entry);
 	key = store_key(store, item.key, item.key_len);
+	key.allocation = item.allocation;
 	if (store_lookup(store, &key, &found) || found.bucket != entry)
 		return store_damage(store, "a key is stored twice, or cannot be found", entry);
 	if (entry->shape & SHAPE_KEY_OUT && audit_extent(store, entry->key_offset, key.len, held))
@@ -33,11 +35,11 @@ static int audit_entry(struct store *store, const struct bucket *entry, uint64_t
 	if (!(entry->shape & SHAPE_VALUE_OUT))
 		return 0;
 
-	if (item.value_len > BLOCK_BYTES)
-		sums = (const void *)(item.value + sums_offset(item.value_len));
-	if (blocks_verify(item.value, item.value_len, sums) < item.value_len)
+	if (!item.raw &&
+	    blocks_verify(item.value, item.value_len, item_sums(&item)) < item.value_len)
 		return store_damage(store, "a value fails its checksum", item.value);
-	return audit_extent(store, entry->value.offset, value_extent_bytes(item.value_len), held);
+	return audit_extent(store, entry->value.offset, extent_bytes(item.value_len, item.raw),
+			    held);
 }
 
 static int audit_segment(struct store *store, uint32_t chunk, struct store_audit *audit,
@@ -54,10 +56,13 @@ static int audit_segment(struct store *store, uint32_t chunk, struct store_audit
 		if (audit_entry(store, store->entries[i], held))
 			return -EUCLEAN;
 		bit_set(used, (uint64_t)(store->entries[i] - buckets));
+		if (store->entries[i]->shape & SHAPE_ALLOCATION)
+			audit->allocations++;
+		else
+			audit->keys++;
 	}
 	if (count != segment->count || memcmp(used, segment->used, sizeof(used)) != 0)
 		return store_damage(store, "a segment's free buckets are miscounted", buckets);
-	audit->keys += (uint64_t)count;
 	audit->segments++;
 	*held += CHUNK_BYTES;
 	return 0;
@@ -81,8 +86,8 @@ int store_audit(struct store *store, struct store_audit *audit)
 			return -EUCLEAN;
 	} while (directory_next(store, &hash));
 
-	if (audit->keys != usage.count || audit->segments != store->segment_count ||
-	    held > usage.used_bytes)
+	if (audit->keys != usage.count || audit->allocations != store->allocations ||
+	    audit->segments != store->segment_count || held > usage.used_bytes)
 		return store_damage(store, "its keys or its space are miscounted", store->base);
 	audit->leaked_bytes = usage.used_bytes - held;
 	return 0;

@@ -6,6 +6,7 @@
 
 struct store_audit {
 	uint64_t keys;
+	uint64_t allocations;
 	uint64_t segments;
 	uint64_t leaked_bytes; /* in use, and held by no entry: reservations and pins count */
 	uint64_t splits;       /* these three, since the store was opened */

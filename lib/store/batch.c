@@ -91,6 +91,7 @@ static void batch_reset(struct batch *batch)
 	batch->change_count = 0;
 	batch->given_count = 0;
 	batch->taken_count = 0;
+	batch->orphaned_count = 0;
 	batch->patch_count = 0;
 	batch->atomic = false;
 	batch->clock_read = false;
@@ -172,6 +173,8 @@ void store_publish(struct store *store)
 	}
 	for (uint32_t i = 0; i < batch->given_count; i++)
 		value_release(store, batch->given[i]);
+	for (uint32_t i = 0; i < batch->orphaned_count; i++)
+		owners_orphan(store, batch->orphaned[i]);
 	batch_reset(batch);
 
 	for (uint32_t i = 0; i < sparse_count; i++) {

@@ -6,7 +6,7 @@
 
 struct store_key store_key(const struct store *store, const void *data, uint32_t len)
 {
-	return (struct store_key){ data, len, key_hash(data, len, store->seed) };
+	return (struct store_key){ data, len, false, key_hash(data, len, store->seed) };
 }
 
 void entry_finish(struct bucket *entry)
@@ -19,10 +19,17 @@ bool entry_sound(const struct store *store, const struct bucket *entry)
 	return entry_fits(entry, offset_of(store, store->table));
 }
 
-/* @entry is sound. */
-void entry_item(const struct store *store, const struct bucket *entry, struct store_item *item)
+/* Whether the entry is sound. It works on a copy: a plugin may be scribbling on the pool. */
+bool entry_load(const struct store *store, const struct bucket *bucket, struct store_item *item)
 {
-	entry_unpack(store->base, entry, item);
+	struct bucket entry = *bucket;
+
+	/* Keeps the compiler from reading the pool again in place of the copy. */
+	__asm__ volatile("" : "+m"(entry));
+	if (unlikely(!entry_fits(&entry, offset_of(store, store->table))))
+		return false;
+	entry_unpack(store->base, &entry, bucket, item);
+	return true;
 }
 
 /* A key out of line has its hash for a checksum. */
@@ -30,7 +37,7 @@ int entry_verify_key(struct store *store, const struct store_item *item)
 {
 	const struct bucket *entry = item->bucket;
 
-	if (entry->shape & SHAPE_KEY_OUT &&
+	if (item->shape & SHAPE_KEY_OUT &&
 	    store_key(store, item->key, item->key_len).hash != entry->hash)
 		return store_damage(store, "a key fails its checksum", item->key);
 	return 0;

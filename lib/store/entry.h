@@ -34,13 +34,27 @@ static inline bool within_heap(uint64_t end, uint64_t offset, uint64_t bytes)
 	return offset >= CHUNK_BYTES && offset < end && bytes <= end - offset;
 }
 
+static inline bool kind_fits(const struct bucket *entry)
+{
+	uint32_t kind = entry->shape >> SHAPE_KIND_SHIFT << SHAPE_KIND_SHIFT;
+
+	if (!(entry->shape & SHAPE_VALUE_OUT))
+		return false;
+	if (kind == (SHAPE_RAW | SHAPE_ALLOCATION))
+		return key_part_len(entry) == sizeof(struct allocation_key);
+	if (kind == (SHAPE_RAW | SHAPE_OWNER))
+		return key_part_len(entry) <= KEY_BESIDE_OWNER_MAX && entry->owner;
+	return kind == SHAPE_RAW;
+}
+
 /* Whether its checksum holds, and all that it points to lies before the offset @end. */
 static inline bool entry_fits(const struct bucket *entry, uint64_t end)
 {
 	uint32_t key_len = entry_key_len(entry);
 
-	if (entry->sum != entry_sum(entry) || entry->shape >> SHAPE_KIND_SHIFT || !key_len ||
-	    key_len > PMKV_KEY_MAX)
+	if (entry->sum != entry_sum(entry) || !key_len || key_len > PMKV_KEY_MAX)
+		return false;
+	if (unlikely(entry->shape >> SHAPE_KIND_SHIFT) && !kind_fits(entry))
 		return false;
 	if (entry->shape & SHAPE_KEY_OUT && !within_heap(end, entry->key_offset, key_len))
 		return false;
@@ -50,32 +64,35 @@ static inline bool entry_fits(const struct bucket *entry, uint64_t end)
 	       within_heap(end, entry->value.offset, value_extent_bytes(entry->value.len));
 }
 
-/* @entry fits the pool at @base. */
+/* @entry fits the pool at @base. It is @bucket, or a copy of that. */
 static inline void entry_unpack(const uint8_t *base, const struct bucket *entry,
-				struct store_item *item)
+				const struct bucket *bucket, struct store_item *item)
 {
-	item->key = entry->shape & SHAPE_KEY_OUT ? base + entry->key_offset : entry->payload;
+	item->key = entry->shape & SHAPE_KEY_OUT ? base + entry->key_offset : bucket->payload;
 	item->key_len = entry_key_len(entry);
 	if (entry->shape & SHAPE_VALUE_OUT) {
 		item->value = base + entry->value.offset;
 		item->value_len = entry->value.len;
 	} else {
-		item->value = entry->payload + key_part_len(entry);
+		item->value = bucket->payload + key_part_len(entry);
 		item->value_len = inline_value_len(entry);
 	}
 	item->version = entry->version;
-	item->bucket = entry;
+	item->raw = entry->shape & SHAPE_RAW;
+	item->allocation = entry->shape & SHAPE_ALLOCATION;
+	item->shape = entry->shape;
+	item->sum = entry->value.sum;
+	item->owner = entry->shape & SHAPE_OWNER ? entry->owner : 0;
+	item->bucket = bucket;
 }
 
-/* A checksum for each block of the value; NULL if the entry's own covers it. */
+/* A checksum for each block of the value; NULL if the entry's own covers it, or it is raw. */
 static inline const uint32_t *item_sums(const struct store_item *item)
 {
-	const struct bucket *entry = item->bucket;
-
-	if (!(entry->shape & SHAPE_VALUE_OUT))
+	if ((item->shape & (SHAPE_VALUE_OUT | SHAPE_RAW)) != SHAPE_VALUE_OUT)
 		return NULL;
 	if (item->value_len <= BLOCK_BYTES)
-		return &entry->value.sum;
+		return &item->sum;
 	return (const void *)(item->value + sums_offset(item->value_len));
 }
 

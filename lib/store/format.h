@@ -111,8 +111,9 @@ static inline uint32_t hop_target(uint32_t home, uint64_t bit)
 	return (uint32_t)(home + bit * (bit + 1) / 2) % SEGMENT_BUCKETS;
 }
 
-#define PAYLOAD_BYTES	   32U
-#define KEY_BESIDE_REF_MAX 16U
+#define PAYLOAD_BYTES	     32U
+#define KEY_BESIDE_REF_MAX   16U
+#define KEY_BESIDE_OWNER_MAX 8U
 
 /* A bucket's shape: the key's length, an inline value's length, and these. */
 #define SHAPE_KEY_MASK	  0x1ffffU
@@ -120,7 +121,15 @@ static inline uint32_t hop_target(uint32_t home, uint64_t bit)
 #define SHAPE_VALUE_MASK  0x1fU
 #define SHAPE_KEY_OUT	  (1U << 22) /* the payload starts with the key's offset */
 #define SHAPE_VALUE_OUT	  (1U << 23) /* the payload ends with a struct value_ref */
-#define SHAPE_KIND_SHIFT  24	     /* 0: a key and its value. Others need a feature bit. */
+#define SHAPE_KIND_SHIFT  24	     /* the bits from here on are 0 for a plain key and value */
+#define SHAPE_RAW	  (1U << 24) /* the value is out of line and aligned, and has no sums */
+#define SHAPE_OWNER	  (1U << 25) /* it is raw, and may have allocations */
+#define SHAPE_ALLOCATION  (1U << 26) /* it is raw, and the key is a struct allocation_key */
+
+struct allocation_key {
+	uint64_t owner; /* 0 for the pool */
+	uint64_t id;
+};
 
 /* A value of more than one block is followed, at a multiple of 8, by its blocks' sums. */
 struct value_ref {
@@ -137,7 +146,7 @@ struct bucket {
 		uint8_t payload[PAYLOAD_BYTES]; /* the key or its offset, then an inline value */
 		struct {
 			uint64_t key_offset;
-			uint64_t unused;
+			uint64_t owner; /* a write time, so never used twice */
 			struct value_ref value;
 		};
 	};
@@ -165,6 +174,13 @@ static inline uint64_t value_extent_bytes(uint32_t value_len)
 	if (value_len <= BLOCK_BYTES)
 		return value_len;
 	return sums_offset(value_len) + block_count(value_len) * sizeof(uint32_t);
+}
+
+/* Whole lines, so that a slot is aligned. Beyond the slots, it takes the same space as above. */
+static inline uint64_t extent_bytes(uint32_t value_len, bool raw)
+{
+	return raw ? align_up(value_extent_bytes(value_len), LINE_BYTES)
+		   : value_extent_bytes(value_len);
 }
 
 #endif

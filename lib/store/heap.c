@@ -46,6 +46,7 @@ int heap_grow(struct heap *heap, uint64_t chunks)
 {
 	if (vm_grow(&heap->slabs, chunks * sizeof(*heap->slabs)) ||
 	    vm_grow(&heap->holds, chunks * sizeof(*heap->holds)) ||
+	    vm_grow(&heap->extents, chunks * sizeof(*heap->extents)) ||
 	    vm_grow(&heap->unclaimed, chunks * sizeof(*heap->unclaimed)))
 		return -ENOMEM;
 	return space_grow(&heap->space, chunks);
@@ -56,6 +57,7 @@ void heap_destroy(struct heap *heap)
 	space_destroy(&heap->space);
 	vm_free(heap->slabs);
 	vm_free(heap->holds);
+	vm_free(heap->extents);
 	vm_free(heap->unclaimed);
 }
 
@@ -135,13 +137,15 @@ static uint64_t slot_alloc(struct heap *heap, uint8_t class)
 	return chunk * CHUNK_BYTES + slot * slot_bytes[class];
 }
 
-static void slot_free(struct heap *heap, uint64_t offset)
+static void slot_free(struct heap *heap, uint64_t offset, uint8_t class)
 {
 	uint32_t chunk = (uint32_t)(offset / CHUNK_BYTES);
 	struct slab *slab = &heap->slabs[chunk];
 	uint32_t slot = (uint32_t)(offset % CHUNK_BYTES) / slot_bytes[slab->class];
 	bool was_full = slab->count == slab_slots(slab);
 
+	if (unlikely(slab->class != class || !bit_test(slab->used, slot)))
+		return;
 	bit_clear(slab->used, slot);
 	slab->count--;
 	if (heap->holds[chunk])
@@ -155,6 +159,23 @@ static void slot_free(struct heap *heap, uint64_t offset)
 		heap->slab_free_bytes -= CHUNK_BYTES;
 		heap_add(heap, chunk, 1);
 	}
+}
+
+/* Marks units as an extent's, or unmarks them. */
+static void extent_toggle(struct heap *heap, uint64_t unit, uint64_t count)
+{
+	for (uint64_t chunk = unit / 64; chunk * 64 < unit + count; chunk++)
+		heap->extents[chunk] ^= range_mask(chunk, unit, unit + count);
+}
+
+static void extent_free(struct heap *heap, uint64_t unit, uint64_t count)
+{
+	for (uint64_t chunk = unit / 64; chunk * 64 < unit + count; chunk++) {
+		if (range_mask(chunk, unit, unit + count) & ~heap->extents[chunk])
+			return;
+	}
+	extent_toggle(heap, unit, count);
+	free_units(heap, unit, count);
 }
 
 uint64_t heap_alloc(struct heap *heap, uint64_t bytes)
@@ -174,15 +195,16 @@ uint64_t heap_alloc(struct heap *heap, uint64_t bytes)
 		free_units(heap, unit, units_of(bytes));
 		return 0;
 	}
+	extent_toggle(heap, unit, units_of(bytes));
 	return unit * UNIT_BYTES;
 }
 
 void heap_free(struct heap *heap, uint64_t offset, uint64_t bytes)
 {
 	if (bytes <= HEAP_SLOT_MAX)
-		slot_free(heap, offset);
+		slot_free(heap, offset, class_of(bytes));
 	else
-		free_units(heap, offset / UNIT_BYTES, units_of(bytes));
+		extent_free(heap, offset / UNIT_BYTES, units_of(bytes));
 }
 
 uint32_t heap_alloc_chunk(struct heap *heap)
@@ -237,6 +259,7 @@ bool heap_claim(struct heap *heap, uint64_t offset, uint64_t bytes)
 			return false;
 		heap->unclaimed[chunk] &= ~mask;
 	}
+	extent_toggle(heap, unit, end - unit);
 	return true;
 }
 

@@ -30,6 +30,7 @@ struct heap {
 	struct slab *slabs;  /* by chunk */
 	uint8_t *holds;	     /* by chunk: enum hold */
 	uint64_t *unclaimed; /* by held chunk: its word of space, once settled */
+	uint64_t *extents;   /* by chunk: the units that extents hold */
 	uint32_t open_slabs[HEAP_CLASSES];
 	uint64_t slab_free_bytes;
 };
@@ -43,6 +44,8 @@ void heap_add(struct heap *heap, uint64_t chunk, uint64_t count);
 
 /* Never takes the last free chunk: the index needs one in order to shrink. */
 uint64_t heap_alloc(struct heap *heap, uint64_t bytes);
+
+/* Ignores what it could not have handed out, which a forged entry may name. */
 void heap_free(struct heap *heap, uint64_t offset, uint64_t bytes);
 
 /* A whole chunk's number: the lowest, while all else comes from the top, where a pool grows. */

@@ -74,10 +74,10 @@ int index_find(struct store *store, const struct home *home, const struct store_
 	for_each_bit(bit, home->hops) {
 		const struct bucket *entry = &home->buckets[hop_target(home->index, bit)];
 
-		if (entry->hash != key->hash || unlikely(!entry_sound(store, entry)))
+		if (entry->hash != key->hash || unlikely(!entry_load(store, entry, item)))
 			continue;
-		entry_item(store, entry, item);
-		if (item->key_len == key->len && !memcmp(item->key, key->data, key->len))
+		if (item->key_len == key->len && item->allocation == key->allocation &&
+		    !memcmp(item->key, key->data, key->len))
 			return (int)bit;
 		if (entry_verify_key(store, item))
 			return -EUCLEAN;

@@ -3,6 +3,7 @@
 #ifndef STORE_INTERNAL_H
 #define STORE_INTERNAL_H
 
+#include <bsd/sys/tree.h>
 #include <inttypes.h>
 
 #include "base/shared.h"
@@ -65,6 +66,7 @@ struct batch {
 	uint32_t change_count;
 	uint32_t given_count;
 	uint32_t taken_count;
+	uint32_t orphaned_count;
 	uint32_t patch_count; /* records at the start of the redo log, which change with it */
 	bool atomic;
 	bool clock_read;
@@ -72,6 +74,7 @@ struct batch {
 	struct change changes[BATCH_CHANGES];
 	struct extent given[BATCH_EXTENTS]; /* to free once the batch is published */
 	struct extent taken[BATCH_EXTENTS]; /* to free if an atomic batch fails */
+	uint64_t orphaned[BATCH_EXTENTS];   /* owners that end with it */
 };
 
 enum rebuild_phase {
@@ -94,7 +97,8 @@ struct store {
 	uint32_t min_depth;
 	struct segment *segments; /* by chunk */
 	uint64_t segment_count;
-	uint64_t count; /* of keys in scanned segments, as published */
+	uint64_t count;	    /* of entries in scanned segments, as published */
+	uint64_t index_end; /* no segment has lain from this chunk on */
 
 	uint64_t last_version;
 	uint64_t ceiling_ns;
@@ -120,6 +124,10 @@ struct store {
 	uint64_t splits;
 	uint64_t merges;
 	uint64_t displacements;
+
+	RB_HEAD(owner_tree, owner) owners;
+	LIST_HEAD(, owner) orphans; /* those that no entry is known to be */
+	uint64_t allocations;
 
 	LIST_HEAD(, store_pin) pins;
 	struct heap heap;
@@ -203,7 +211,8 @@ static inline void stamps_touch(struct store *store, uint64_t chunk)
 }
 
 /* apply.c */
-int apply_renew(struct store *store, struct store_op *op, const struct value_ref *ref);
+int apply_renew(struct store *store, struct store_op *op, const struct store_item *item,
+		uint32_t sum);
 
 /* batch.c: staging and publishing. */
 const struct change *batch_find(const struct store *store, const struct bucket *home);
@@ -216,7 +225,7 @@ void batch_abort(struct store *store);
 /* entry.c: a bucket's contents. */
 bool entry_sound(const struct store *store, const struct bucket *entry);
 void entry_finish(struct bucket *entry);
-void entry_item(const struct store *store, const struct bucket *entry, struct store_item *item);
+bool entry_load(const struct store *store, const struct bucket *bucket, struct store_item *item);
 int entry_verify_key(struct store *store, const struct store_item *item);
 
 /* value.c: values out of line. */
@@ -227,6 +236,23 @@ void extent_append(struct store *store, struct store_extent *extent, const void 
 		   uint32_t sum);
 struct value_ref value_of_extent(const struct store *store, const struct store_extent *extent);
 void value_release(struct store *store, struct extent extent);
+int extent_alloc(struct store *store, uint32_t len, bool raw, struct store_extent *extent);
+bool value_pinned(const struct store *store, const struct store_item *item);
+
+static inline struct value_ref item_ref(const struct store *store, const struct store_item *item)
+{
+	return (struct value_ref){ offset_of(store, item->value), item->value_len, item->sum };
+}
+
+/* owners.c: plugins' allocations, by owner. */
+int owners_learn(struct store *store, const struct store_item *item);
+void owners_orphan(struct store *store, uint64_t id);
+void owners_sweep(struct store *store);
+void owners_free(struct store *store);
+
+/* raw.c */
+int raw_renew(struct store *store, struct store_op *op, const struct store_item *item);
+int raw_put(struct store *store, struct store_op *op, const struct store_extent *extent);
 
 /* index.c: finding and placing entries within a segment. */
 int index_home(struct store *store, uint64_t hash, bool write, struct home *home);

@@ -2,6 +2,7 @@
 /* Writes that are not one short copy: into a range of a value, or of a long value in slices. */
 #include "store/entry.h"
 #include "store/internal.h"
+#include "store/raw.h"
 
 /* A shorter value is cheaper to copy than to patch through the redo log. */
 #define PATCH_VALUE_MIN 4096U
@@ -33,9 +34,11 @@ static int write_by_put(struct store *store, struct store_op *op, const struct s
 		.key = op->key,
 		.value = store->block,
 		.value_len = item->value_len,
+		.owner = item->owner,
 	};
 	int rc = patched_read(store, &old, op, 0, item->value_len, store->block)
-			 ?: store_apply(store, &put);
+			 ?: item->raw ? store_raw_put(store, &put)
+				      : store_apply(store, &put);
 
 	if (!rc)
 		op->version = put.version;
@@ -65,30 +68,27 @@ static void patch_add(struct store *store, const void *addr, const void *bytes, 
 /* The bytes, their blocks' sums and the entry's new version change as one. */
 static int write_in_place(struct store *store, struct store_op *op, const struct store_item *item)
 {
-	struct value_ref ref = ((const struct bucket *)item->bucket)->value;
+
 	struct blocks old = item_blocks(item);
 	uint32_t first = op->offset / BLOCK_BYTES;
 	uint32_t count = (op->offset + op->value_len - 1) / BLOCK_BYTES - first + 1;
 	uint32_t sums[2] = { 0 };
 	int rc;
 
-	for (uint32_t i = 0; i < count; i++) {
+	for (uint32_t i = 0; i < count && old.sums; i++) {
 		uint32_t at = (first + i) * BLOCK_BYTES;
-		uint32_t len = MIN(ref.len - at, BLOCK_BYTES);
+		uint32_t len = MIN(old.len - at, BLOCK_BYTES);
 
 		rc = patched_read(store, &old, op, at, len, store->block);
 		if (rc)
 			return rc;
 		sums[i] = block_sum(store->block, len);
 	}
-	if (ref.len <= BLOCK_BYTES)
-		ref.sum = sums[0];
-
-	rc = apply_renew(store, op, &ref);
+	rc = apply_renew(store, op, item, old.len <= BLOCK_BYTES ? sums[0] : 0);
 	if (rc)
 		return rc;
 	patch_add(store, old.data + op->offset, op->value, op->value_len);
-	if (ref.len > BLOCK_BYTES)
+	if (old.sums && old.len > BLOCK_BYTES)
 		patch_add(store, old.sums + first, sums, count * sizeof(*sums));
 	store_publish(store);
 	return 0;
@@ -114,7 +114,8 @@ static int draft_block(struct store *store, struct store_draft *draft, const str
 
 	if (at + len <= op->offset || at >= end) {
 		/* It keeps its sum, so any damage stays evident. */
-		extent_append(store, extent, old.data + at, old.sums[at / BLOCK_BYTES]);
+		extent_append(store, extent, old.data + at,
+			      old.sums ? old.sums[at / BLOCK_BYTES] : 0);
 		return 0;
 	}
 	if (at >= op->offset && at + len <= end)
@@ -143,6 +144,7 @@ static int write_begin(struct store *store, struct store_op *op, struct store_dr
 			       "the write would end at byte %" PRIu64
 			       ", and the value has %u; put a longer value first",
 			       (uint64_t)op->offset + op->value_len, item.value_len);
+	op->owner = item.owner;
 	if (draft->base.data && draft->base_version == item.version)
 		return -EINPROGRESS;
 	/* If a draft was begun, another client has replaced the value since. */
@@ -162,7 +164,9 @@ static int write_begin(struct store *store, struct store_op *op, struct store_dr
 	store_pin(store, &item, &draft->base);
 	draft->base.drafting = true;
 	draft->base_version = item.version;
-	return store_reserve(store, item.value_len, &draft->extent) ?: -EINPROGRESS;
+	rc = store_reserve(store, item.value_len, &draft->extent);
+	draft->extent.raw = item.raw;
+	return rc ?: -EINPROGRESS;
 }
 
 static int draft_step(struct store *store, struct store_op *op, struct store_draft *draft,
@@ -188,6 +192,7 @@ static int draft_step(struct store *store, struct store_op *op, struct store_dra
 	}
 	put.opcode = PMKV_OP_PUT;
 	put.extent = extent;
+	put.owner = op->owner;
 	rc = store_apply(store, &put);
 	op->version = put.version;
 	if (!rc)

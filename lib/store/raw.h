@@ -12,14 +12,14 @@
 
 #include "store/store.h"
 
-/* Progress in making a raw value. It starts zeroed, and any other result zeroes it again. */
-struct store_draft {
-	uint64_t version; /* of the value that it is made from, or 0 */
-	uint32_t verified;
-	struct store_extent extent;
+/* Where the index lies, for those who keep a plugin from writing it. */
+struct store_layout {
+	uint64_t pool_bytes;
+	uint64_t index_end; /* a chunk */
+	uint64_t changes;   /* rises when a segment comes or goes */
 };
 
-void store_draft_cancel(struct store *store, struct store_draft *draft);
+struct store_layout store_layout(const struct store *store);
 
 /* Whether a plugin may write an item's value as it is. */
 bool store_raw_ready(const struct store *store, const struct store_item *item);
@@ -36,13 +36,19 @@ int store_raw_create(struct store *store, const struct store_key *key, uint32_t 
 int store_raw_resize(struct store *store, const struct store_key *key, uint32_t len,
 		     struct store_draft *draft, struct store_item *item);
 
+/* As store_apply() of a PUT, but the value is raw. */
+int store_raw_put(struct store *store, struct store_op *op);
+
 /* Gives a raw value a new version, since its bytes have changed. */
 int store_raw_touch(struct store *store, const struct store_key *key, uint64_t *version);
 
-/* Space that holds a copy of @bytes and is no one's yet: adopt it, or store_raw_drop() it. */
+/* Space that holds a copy of @bytes and is no one's yet: adopt it, or store_cancel() it. */
 int store_raw_detach(struct store *store, const void *bytes, uint32_t len,
 		     struct store_extent *extent);
-void store_raw_drop(struct store *store, const struct store_extent *extent);
+
+/* Makes a sealed extent like one from store_raw_detach(). On success, only @extent remains. */
+int store_raw_convert(struct store *store, const struct store_extent *sealed,
+		      struct store_extent *extent);
 
 /* An allocation's name. The owner is a key whose value is raw, or NULL for the pool. */
 struct store_name {

@@ -8,13 +8,15 @@
 static int entry_claim(struct store *store, const struct bucket *entry)
 {
 	struct heap *heap = &store->heap;
+	struct store_item item;
 
-	if ((entry->shape & SHAPE_KEY_OUT &&
-	     !heap_claim(heap, entry->key_offset, entry_key_len(entry))) ||
-	    (entry->shape & SHAPE_VALUE_OUT &&
-	     !heap_claim(heap, entry->value.offset, value_extent_bytes(entry->value.len))))
+	if (!entry_load(store, entry, &item) ||
+	    (item.shape & SHAPE_KEY_OUT &&
+	     !heap_claim(heap, offset_of(store, item.key), item.key_len)) ||
+	    (item.shape & SHAPE_VALUE_OUT && !heap_claim(heap, offset_of(store, item.value),
+							 extent_bytes(item.value_len, item.raw))))
 		return store_damage(store, "an entry points to space that is not its own", entry);
-	return 0;
+	return unlikely(item.raw) ? owners_learn(store, &item) : 0;
 }
 
 static int segment_scan(struct store *store, uint32_t chunk)
@@ -101,7 +103,10 @@ bool store_work(struct store *store)
 		settle_step(store);
 	else if (store->phase == REBUILD_MERGE)
 		merge_step(store);
+	else if (store_has_orphans(store))
+		owners_sweep(store);
 	else if (store->ordered && !store->ordered_whole)
 		ordered_build_step(store);
-	return store->phase != REBUILD_DONE || (store->ordered && !store->ordered_whole);
+	return store->phase != REBUILD_DONE || store_has_orphans(store) ||
+	       (store->ordered && !store->ordered_whole);
 }

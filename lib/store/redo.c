@@ -7,20 +7,33 @@ static uint64_t records_sum(const struct header *header, uint64_t count)
 	return hash64(header->redo, count * sizeof(*header->redo), 0);
 }
 
+static bool word_in_pool(const struct store *store, uint64_t offset)
+{
+	return !(offset % 8) && offset >= CHUNK_BYTES && offset < store->chunks * CHUNK_BYTES;
+}
+
 static void redo_apply(struct store *store, uint64_t count)
 {
 	struct header *header = store->header;
+	uint64_t start = 0; /* of a run of words to flush */
+	uint64_t end = 0;
 
-	for (uint64_t i = 0, run = 1; i < count; i++, run++) {
-		uint64_t *word = (void *)(store->base + header->redo[i].offset);
+	for (uint64_t i = 0; i < count; i++) {
+		/* Loaded once and checked: the log lies where a plugin can scribble. */
+		uint64_t offset = __atomic_load_n(&header->redo[i].offset, __ATOMIC_RELAXED);
 
-		__atomic_store_n(word, header->redo[i].word, __ATOMIC_RELEASE);
-		if (i + 1 < count &&
-		    header->redo[i + 1].offset == header->redo[i].offset + sizeof(*word))
+		if (unlikely(!word_in_pool(store, offset)))
 			continue;
-		media_flush(store->media, word + 1 - run, run * sizeof(*word));
-		run = 0;
+		if (offset != end) {
+			if (end)
+				media_flush(store->media, store->base + start, end - start);
+			start = offset;
+		}
+		end = offset + sizeof(uint64_t);
+		__atomic_store_n((uint64_t *)(store->base + offset), header->redo[i].word,
+				 __ATOMIC_RELEASE);
 	}
+	media_flush(store->media, store->base + start, end - start);
 	/* The words, before the log is retired. */
 	media_fence(store->media);
 
@@ -68,9 +81,7 @@ int redo_recover(struct store *store)
 		return store_damage(store, "its redo log fails its checksum", header->redo);
 
 	for (uint64_t i = 0; i < count; i++) {
-		uint64_t offset = header->redo[i].offset;
-
-		if (offset % 8 || offset < CHUNK_BYTES || offset >= store->chunks * CHUNK_BYTES)
+		if (!word_in_pool(store, header->redo[i].offset))
 			return store_damage(store, "its redo log points outside it",
 					    &header->redo[i]);
 	}

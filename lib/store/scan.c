@@ -17,9 +17,10 @@ static int ordered_add(struct store *store, const struct bucket *entry)
 {
 	struct store_item item;
 
-	entry_item(store, entry, &item);
-	if (!entry_verify_key(store, &item))
-		return store->ordered->ops->add(store->ordered, item.key, item.key_len);
+	if (entry_load(store, entry, &item) && !entry_verify_key(store, &item))
+		return item.allocation
+			       ? 0
+			       : store->ordered->ops->add(store->ordered, item.key, item.key_len);
 	store->ordered_damage = -EUCLEAN;
 	return 0;
 }
@@ -32,8 +33,9 @@ void ordered_note(struct store *store, const struct change *change)
 	for_each_bit(bit, change->stored & ~home->hops) {
 		struct store_item item;
 
-		entry_item(store, &home->buckets[hop_target(home->index, bit)], &item);
-		store->ordered->ops->remove(store->ordered, item.key, item.key_len);
+		if (entry_load(store, &home->buckets[hop_target(home->index, bit)], &item) &&
+		    !item.allocation)
+			store->ordered->ops->remove(store->ordered, item.key, item.key_len);
 	}
 	for_each_bit(bit, home->hops & ~change->stored) {
 		/* The pool has outgrown the index: the next search builds a larger one. */
@@ -123,9 +125,11 @@ static int entry_compare(const void *left, const void *right, void *store)
 
 	if (a->hash != b->hash)
 		return a->hash < b->hash ? -1 : 1;
-	entry_item(store, a, &items[0]);
-	entry_item(store, b, &items[1]);
-	return key_compare(items[0].key, items[0].key_len, items[1].key, items[1].key_len);
+	if (!entry_load(store, a, &items[0]) || !entry_load(store, b, &items[1]))
+		return 0;
+	/* A scan that resumes after an allocation has seen the key with the same bytes. */
+	return key_compare(items[0].key, items[0].key_len, items[1].key, items[1].key_len)
+		       ?: items[0].allocation - items[1].allocation;
 }
 
 /* Splits and merges keep the order of hashes, so a scan can resume after any key. */
@@ -147,13 +151,12 @@ static int scan_by_hash(struct store *store, const struct store_scan *scan)
 			const struct bucket *entry = store->entries[i];
 			struct store_item item;
 
-			entry_item(store, entry, &item);
-			if (entry->hash < from ||
-			    (entry->hash == from && skips(scan, item.key, item.key_len)))
+			if (entry->hash < from)
 				continue;
-			if (entry_verify_key(store, &item))
+			if (!entry_load(store, entry, &item) || entry_verify_key(store, &item))
 				rc = -EUCLEAN;
-			else if (!scan->visit(&item, scan->arg))
+			else if (!(entry->hash == from && skips(scan, item.key, item.key_len)) &&
+				 !scan->visit(&item, scan->arg))
 				return rc;
 		}
 	} while (directory_next(store, &hash));

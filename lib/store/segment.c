@@ -36,6 +36,7 @@ static bool directory_set(struct store *store, uint32_t chunk, uint32_t depth, u
 	store->segments[chunk].depth = (uint8_t)depth;
 	store->segments[chunk].prefix = prefix;
 	store->segment_count++;
+	store->index_end = MAX(store->index_end, chunk + UINT64_C(1));
 	stamps_show(store, chunk, true);
 	stamps_directory(store, prefix * span, span);
 	return vacant;

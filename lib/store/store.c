@@ -5,7 +5,7 @@
 
 int store_no_space(struct store *store, uint64_t bytes)
 {
-	if (store->phase != REBUILD_DONE)
+	if (store->phase != REBUILD_DONE || store_has_orphans(store))
 		return -EAGAIN;
 	if (store->damaged)
 		return failure(&store->err, -EUCLEAN,
@@ -22,6 +22,7 @@ static void store_free(struct store *store)
 {
 	store_view_close(store);
 	ordered_drop(store);
+	owners_free(store);
 	heap_destroy(&store->heap);
 	vm_free(store->directory);
 	vm_free(store->segments);
@@ -64,13 +65,13 @@ const struct error *store_error(const struct store *store)
 int store_usage(struct store *store, struct store_usage *usage)
 {
 	store_publish(store);
-	if (store->phase != REBUILD_DONE)
+	if (store->phase != REBUILD_DONE || store_has_orphans(store))
 		return -EAGAIN;
 	*usage = (struct store_usage){
 		.total_bytes = store->chunks * CHUNK_BYTES,
 		.used_bytes = store->chunks * CHUNK_BYTES - heap_free_bytes(&store->heap),
 		.index_bytes = store->segment_count * CHUNK_BYTES,
-		.count = store->count,
+		.count = store->count - MIN(store->allocations, store->count),
 		.damaged = store->damaged,
 		.ordered = store->ordered_whole,
 	};

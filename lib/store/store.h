@@ -24,7 +24,8 @@ struct store;
 struct store_key {
 	const void *data;
 	uint32_t len;
-	uint64_t hash; /* set by store_key() */
+	bool allocation; /* it names no key, but a plugin's allocation */
+	uint64_t hash;	 /* set by store_key() */
 };
 
 /* An entry as found. Its pointers are valid until the store next changes. */
@@ -34,7 +35,13 @@ struct store_item {
 	uint32_t key_len;
 	uint32_t value_len;
 	uint64_t version;
-	const void *bucket; /* the store's */
+	bool raw;	 /* its value has no checksum */
+	bool allocation; /* it is no key, and a scan shows it only as a place to resume */
+	/* The store's. */
+	uint32_t shape;
+	uint32_t sum;
+	uint64_t owner;
+	const void *bucket;
 };
 
 /* Space for a value that arrives outside the store's calls. */
@@ -43,12 +50,13 @@ struct store_extent {
 	uint32_t len;
 	uint32_t sealed; /* bytes checksummed and flushed so far */
 	uint32_t sum;	 /* of the last block sealed */
+	bool raw;
 };
 
 /* Keeps a value's bytes in place and unchanged, whatever becomes of its key. */
 struct store_pin {
 	const uint8_t *data;
-	const uint32_t *sums; /* one for each block */
+	const uint32_t *sums; /* one for each block; NULL if it is raw */
 	uint32_t len;
 	bool orphaned; /* no entry holds the value any more */
 	bool drafting; /* it is a draft's base */
@@ -60,6 +68,7 @@ struct store_draft {
 	struct store_extent extent;
 	struct store_pin base; /* the value that a range is written over */
 	uint64_t base_version;
+	uint32_t verified; /* bytes of a value that is becoming raw where it lies */
 };
 
 /* One operation: any but PMKV_OP_GET and _READ. */
@@ -73,6 +82,7 @@ struct store_op {
 	uint32_t offset;    /* WRITE; else 0 */
 	/* PUT: sealed space, in place of value. It is the store's if the call succeeds. */
 	const struct store_extent *extent;
+	uint64_t owner;	  /* the store's: 0, or a raw extent keeps these allocations */
 	uint64_t version; /* out */
 };
 
@@ -115,6 +125,9 @@ uint64_t store_grown_size(const struct store *store, uint64_t size);
 
 /* Does one short slice of rebuilding. Returns whether more remains. */
 bool store_work(struct store *store);
+
+/* Whether store_work() has allocations to free, whose owner has gone. */
+bool store_has_orphans(const struct store *store);
 
 int store_usage(struct store *store, struct store_usage *usage);
 

@@ -8,13 +8,15 @@ static uint32_t *sums_of(const uint8_t *value, uint32_t len)
 	return (void *)(value + sums_offset(len));
 }
 
-static int extent_alloc(struct store *store, uint32_t len, struct store_extent *extent)
+int extent_alloc(struct store *store, uint32_t len, bool raw, struct store_extent *extent)
 {
 	uint64_t offset;
-	int rc = batch_alloc(store, value_extent_bytes(len), &offset);
+	int rc = batch_alloc(store, extent_bytes(len, raw), &offset);
 
 	if (!rc)
-		*extent = (struct store_extent){ .data = store->base + offset, .len = len };
+		*extent = (struct store_extent){ .data = store->base + offset,
+						 .len = len,
+						 .raw = raw };
 	return rc;
 }
 
@@ -22,7 +24,7 @@ int store_reserve(struct store *store, uint32_t len, struct store_extent *extent
 {
 	/* What is staged may be giving up the very space that is needed. */
 	store_publish(store);
-	return extent_alloc(store, len, extent);
+	return extent_alloc(store, len, false, extent);
 }
 
 static uint32_t next_block_len(const struct store_extent *extent)
@@ -34,7 +36,7 @@ static uint32_t next_block_len(const struct store_extent *extent)
 static void block_sealed(struct store *store, struct store_extent *extent, uint32_t sum)
 {
 	extent->sum = sum;
-	if (extent->len > BLOCK_BYTES) {
+	if (extent->len > BLOCK_BYTES && !extent->raw) {
 		uint32_t *stored =
 			sums_of(extent->data, extent->len) + extent->sealed / BLOCK_BYTES;
 
@@ -66,23 +68,24 @@ void extent_append(struct store *store, struct store_extent *extent, const void 
 
 void store_cancel(struct store *store, const struct store_extent *extent)
 {
-	heap_free(&store->heap, offset_of(store, extent->data), value_extent_bytes(extent->len));
+	heap_free(&store->heap, offset_of(store, extent->data),
+		  extent_bytes(extent->len, extent->raw));
 }
 
 struct value_ref value_of_extent(const struct store *store, const struct store_extent *extent)
 {
-	assert(extent->len && extent->sealed == extent->len);
+	assert(extent->sealed == extent->len);
 	return (struct value_ref){
 		.offset = offset_of(store, extent->data),
 		.len = extent->len,
-		.sum = extent->len <= BLOCK_BYTES ? extent->sum : 0,
+		.sum = extent->len <= BLOCK_BYTES && !extent->raw ? extent->sum : 0,
 	};
 }
 
 int value_write(struct store *store, const void *bytes, uint32_t len, struct value_ref *ref)
 {
 	struct store_extent extent;
-	int rc = extent_alloc(store, len, &extent);
+	int rc = extent_alloc(store, len, false, &extent);
 
 	if (rc)
 		return rc;
@@ -126,6 +129,19 @@ void store_pin(struct store *store, const struct store_item *item, struct store_
 		.len = item->value_len,
 	};
 	LIST_INSERT_HEAD(&store->pins, pin, link);
+}
+
+bool value_pinned(const struct store *store, const struct store_item *item)
+{
+	const struct store_pin *pin;
+
+	if (item->value_len <= BLOCK_BYTES)
+		return false;
+	LIST_FOREACH(pin, &store->pins, link) {
+		if (pin->data == item->value)
+			return true;
+	}
+	return false;
 }
 
 /* Frees an extent that no entry holds, unless a pin does: the last of those frees it. */

@@ -52,7 +52,7 @@ struct store_key view_key(const struct view *view, const void *data, uint32_t le
 	/* Nine entries in ten are at home or in the next bucket. */
 	__builtin_prefetch(&buckets[hash_home(hash)]);
 	__builtin_prefetch(&buckets[hop_target(hash_home(hash), 1)]);
-	return (struct store_key){ data, len, hash };
+	return (struct store_key){ data, len, false, hash };
 }
 
 void view_prefetch(const struct view *view, uint64_t hash)
@@ -104,7 +104,10 @@ int view_lookup(const struct view *view, const struct store_key *key, struct sig
 			return -EAGAIN;
 		if (entry->hash != key->hash)
 			continue;
-		entry_unpack(view->base, entry, item);
+		/* A plugin may be changing a raw value, and no stamp would show it. */
+		if (unlikely(entry->shape & SHAPE_RAW))
+			return -EAGAIN;
+		entry_unpack(view->base, entry, entry, item);
 		/* Only the store can tell a collision from a damaged key. */
 		return item->key_len == key->len && !memcmp(item->key, key->data, key->len)
 			       ? 0
