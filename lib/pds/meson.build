@@ -1,10 +1,8 @@
 # Static, so that a plugin is one file, and the sandbox need let it load no other.
+pds_sources = files('blocks.c', 'heap.c', 'log.c', 'region.c')
 libpmkv_pds = static_library(
   'pmkv-pds',
-  'blocks.c',
-  'heap.c',
-  'log.c',
-  'region.c',
+  pds_sources,
   include_directories: private_headers,
   dependencies: xxhash.partial_dependency(compile_args: true),
   pic: true,
