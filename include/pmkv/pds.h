@@ -30,7 +30,8 @@ struct pmkv_region {
 	void *arg;
 };
 
-/** pmkv_region_init() - describe pool memory, for as long as @call lasts; read-only if it is shared */
+/** pmkv_region_init() - describe pool memory, for as long as @call lasts; read-only if it is shared
+ */
 void pmkv_region_init(struct pmkv_region *region, struct pmkv_call *call, void *data, size_t len);
 
 /* A heap with transactions */
@@ -87,7 +88,8 @@ int pmkv_tx_begin(struct pmkv_heap *heap);
 /** pmkv_tx_add() - save a range of the root or of an allocation, which may then be changed */
 int pmkv_tx_add(struct pmkv_heap *heap, const void *addr, size_t len);
 
-/** pmkv_tx_alloc() - allocate @len zeros, which this transaction may change with no pmkv_tx_add() */
+/** pmkv_tx_alloc() - allocate @len zeros, which this transaction may change with no pmkv_tx_add()
+ */
 int pmkv_tx_alloc(struct pmkv_heap *heap, size_t len, uint64_t *offset);
 
 /** pmkv_tx_free() - free an allocation; its space can be used again after the commit */

@@ -235,7 +235,8 @@ static uint64_t check_blocks(struct edit *edit, struct pmkv_heap_info *info)
 
 	for (uint64_t block = FIRST_BLOCK; block < end && !edit->spoilt;) {
 		uint64_t tag = edit_get(edit, block);
-		uint64_t size = block_size(edit, block, tag & (edit->heap->in_tx ? USED | DOOMED : USED));
+		uint64_t size =
+			block_size(edit, block, tag & (edit->heap->in_tx ? USED | DOOMED : USED));
 
 		edit_require(edit, !(tag & AFTER_FREE) == !after_free);
 		if (tag & USED) {
@@ -243,7 +244,8 @@ static uint64_t check_blocks(struct edit *edit, struct pmkv_heap_info *info)
 			info->used_bytes += size;
 		} else {
 			free_blocks++;
-			edit_require(edit, !after_free && edit_get(edit, block + size - WORD) == size);
+			edit_require(edit,
+				     !after_free && edit_get(edit, block + size - WORD) == size);
 		}
 		after_free = !(tag & USED);
 		block += size;

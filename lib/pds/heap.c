@@ -91,8 +91,8 @@ int pmkv_heap_open(const struct pmkv_region *region, struct pmkv_heap **out)
 		rc = copy_privately(heap);
 	rc = rc ?: head_check(heap) ?: pmkv__log_load(heap);
 	if (!rc)
-		rc = region->flags & PMKV_RDONLY ? recover_for_reading(heap) :
-						   recover_for_writing(heap);
+		rc = region->flags & PMKV_RDONLY ? recover_for_reading(heap)
+						 : recover_for_writing(heap);
 	if (rc) {
 		pmkv_heap_close(heap);
 		return rc;

@@ -61,8 +61,8 @@ static int run_edit(struct pmkv_heap *heap, const struct edit *edit)
 	int rc;
 
 	if (edit->verb == CHANGE) {
-		rc = item ? pmkv_tx_add(heap, item->bytes + edit->start, edit->end - edit->start) :
-			    -EUCLEAN;
+		rc = item ? pmkv_tx_add(heap, item->bytes + edit->start, edit->end - edit->start)
+			  : -EUCLEAN;
 	} else {
 		/* Freeing first tempts the heap to reuse the space too soon. */
 		rc = pmkv_tx_add(heap, slot, sizeof(*slot));

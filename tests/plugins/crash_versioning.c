@@ -38,7 +38,8 @@ static struct history *allow(struct host *host, uint32_t key)
 /* The oldest go one at a time. */
 static void allow_trimming(struct host *host, uint32_t key)
 {
-	for (struct history *history = allow(host, key); history->count > limits[host_config(host)];) {
+	for (struct history *history = allow(host, key);
+	     history->count > limits[host_config(host)];) {
 		history = allow(host, key);
 		memmove(history->sums, history->sums + 1, --history->count * sizeof(uint64_t));
 		history->sums[history->count] = 0;

@@ -358,7 +358,8 @@ static void damage_never_leads_out_of_the_region(void **state)
 		for (int i = 0; i < 4; i++) {
 			uint64_t near = offsets[rng_below(&rng, ITEMS)] / 8;
 			uint64_t at = near ? near - rng_below(&rng, 5) : rng_below(&rng, 64);
-			const uint64_t junk[] = { rng_next(&rng), 0, at * 8 - 8, words[at] ^ 1U << i,
+			const uint64_t junk[] = { rng_next(&rng), 0,
+						  at * 8 - 8,	  words[at] ^ 1U << i,
 						  words[at] + 16, words[rng_below(&rng, 64)] };
 
 			words[at] = junk[rng_below(&rng, ARRAY_SIZE(junk))];

@@ -25,7 +25,8 @@ static bool sized(const struct pmkv_revision *revision)
 
 static int next_response(struct exchange *exchange)
 {
-	return pmkv_response_next(exchange->op.buf, exchange->op.responses_len, &exchange->response);
+	return pmkv_response_next(exchange->op.buf, exchange->op.responses_len,
+				  &exchange->response);
 }
 
 /* Stops at the first response of the last plugin to answer, since versioning ends the call. */

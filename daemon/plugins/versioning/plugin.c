@@ -58,21 +58,24 @@ static int choose(struct pmkv_call *call, const struct request *request, bool ve
 	int rc = history_find(history, number, found);
 
 	if (rc == -ENOENT)
-		call->ops->fail(call, rc,
-				"revision %" PRId64
-				" is not kept; the request \"versioning list\" shows those that are",
-				which);
+		call->ops->fail(
+			call, rc,
+			"revision %" PRId64
+			" is not kept; the request \"versioning list\" shows those that are",
+			which);
 	if (rc || !verify || revision_intact(found))
 		return rc;
 	return call->ops->fail(call, -EUCLEAN,
-			       "revision %" PRIu64 " fails its checksum; try an earlier one", number);
+			       "revision %" PRIu64 " fails its checksum; try an earlier one",
+			       number);
 }
 
 static int run_get(struct pmkv_call *call, struct request *request)
 {
 	struct revision found;
 
-	return choose(call, request, true, &found) ?: call->ops->respond(call, found.data, found.len);
+	return choose(call, request, true, &found)
+		       ?: call->ops->respond(call, found.data, found.len);
 }
 
 static int run_read(struct pmkv_call *call, struct request *request)
@@ -171,7 +174,8 @@ static int start(struct pmkv_call *call, void **state)
 	for (const char *const *param = call->params; *param; param++) {
 		if (strncmp(*param, KEEP_PARAM, strlen(KEEP_PARAM)))
 			continue;
-		if (!parse_number(*param + strlen(KEEP_PARAM), &keep) || keep < 1 || keep > KEEP_MAX)
+		if (!parse_number(*param + strlen(KEEP_PARAM), &keep) || keep < 1 ||
+		    keep > KEEP_MAX)
 			return call->ops->fail(call, -EINVAL, "%s: give a number from 1 to %u",
 					       *param, KEEP_MAX);
 	}

@@ -83,7 +83,8 @@ void host_may_die(struct host *host)
 	if (!host->death || !rng_one_in(&host->crash_rng, DEATH_ODDS))
 		return;
 	/* Its first few flushes may have reached the journal. */
-	flushes_drop(host, host->on_file ? rng_below(&host->crash_rng, host->flushes.count + 1) : 0);
+	flushes_drop(host,
+		     host->on_file ? rng_below(&host->crash_rng, host->flushes.count + 1) : 0);
 	flushes_send(host);
 	host->started = false;
 	call_release(host);

@@ -101,7 +101,8 @@ static struct lock *lock_named(struct host *host, const void *key, size_t len)
 
 static struct lock *lock_of(struct host *host, const struct pmkv_value *value)
 {
-	if (!value->data || value->lock >= host->locks.count || !host->locks.at[value->lock].key.data)
+	if (!value->data || value->lock >= host->locks.count ||
+	    !host->locks.at[value->lock].key.data)
 		host_fail(host, "the plugin uses a value that is not open");
 	return &host->locks.at[value->lock];
 }

@@ -72,7 +72,8 @@ static void audit(struct host *host, uint64_t allocations)
 	if (found.leaked_bytes)
 		host_fail(host, "%" PRIu64 " bytes are leaked", found.leaked_bytes);
 	if (found.allocations != allocations)
-		host_fail(host, "the pool has %" PRIu64 " allocations, and the plugin knows %" PRIu64,
+		host_fail(host,
+			  "the pool has %" PRIu64 " allocations, and the plugin knows %" PRIu64,
 			  found.allocations, allocations);
 }
 

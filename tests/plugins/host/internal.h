@@ -42,7 +42,7 @@ struct host {
 	struct rng rng;
 	struct rng crash_rng;
 	const struct host *parent; /* whose crash made this one */
-	const char *arrived;	   /* what that kept of the writes in flight; NULL if power stayed */
+	const char *arrived; /* what that kept of the writes in flight; NULL if power stayed */
 	unsigned depth;
 	bool watched;
 	bool recovering;
@@ -73,13 +73,13 @@ static inline struct host *host_of(struct pmkv_call *call)
 }
 
 /* Repeats a store's call until it has been through its slices, and the rebuild has let it. */
-#define completely(store, call)                                                       \
-	({                                                                            \
-		bool more = true;                                                     \
-		int result;                                                           \
+#define completely(store, call)                                                          \
+	({                                                                               \
+		bool more = true;                                                        \
+		int result;                                                              \
 		while ((result = (call)) == -EINPROGRESS || (result == -EAGAIN && more)) \
-			more = result == -EINPROGRESS || store_work(store);           \
-		result;                                                               \
+			more = result == -EINPROGRESS || store_work(store);              \
+		result;                                                                  \
 	})
 
 /* medium.c */

@@ -57,8 +57,8 @@ void medium_crash(struct host *host, struct host *image, bool alive)
 	struct rng *rng = &image->crash_rng;
 
 	if (host->on_file) {
-		image->disk = alive ? sim_disk_copy(host->disk, rng) :
-				      sim_disk_cut(host->disk, rng, &image->arrived);
+		image->disk = alive ? sim_disk_copy(host->disk, rng)
+				    : sim_disk_cut(host->disk, rng, &image->arrived);
 		sim_disk_watch(image->disk, crash_point, image);
 	} else if (alive) {
 		image->media = sim_pmem_inherit(host->media, crash_point, image);

@@ -11,7 +11,8 @@ static bool matches(const struct pmkv_query *query, const struct store_item *ite
 {
 	if (item->version < query->since_ns || (query->until_ns && item->version > query->until_ns))
 		return false;
-	if (query->after && key_compare(item->key, item->key_len, query->after, query->after_len) <= 0)
+	if (query->after &&
+	    key_compare(item->key, item->key_len, query->after, query->after_len) <= 0)
 		return false;
 	if (query->match == PMKV_MATCH_ALL)
 		return true;
@@ -61,7 +62,8 @@ int search_keys(struct pmkv_call *call, const struct pmkv_query *query, pmkv_vis
 	}
 	for (size_t i = 0; i < found.items.count; i++) {
 		const struct pmkv_reference *item = &found.items.at[i];
-		struct pmkv_entry entry = { sizeof(entry), 0, item->key, item->key_len,
+		struct pmkv_entry entry = { sizeof(entry),   0,
+					    item->key,	     item->key_len,
 					    item->value_len, item->version };
 
 		rc = rc ?: visit(&entry, arg);
