@@ -4,6 +4,7 @@
 # Nothing here depends on how fast anything is.
 #
 #   cli.sh PMKV-BENCH PMKVD LIBPMKV
+# shellcheck disable=SC2016 # jq has variables too
 set -euo pipefail
 
 bench=$(realpath "$1")
@@ -176,8 +177,8 @@ test_compare() {
 	holds "[.rows[] | select(.met == false)] | length == $(grep -c ' MISSED' table)"
 	[[ $(grep -c '<rect' saved.svg) == 20 ]] || die "chart: $(cat saved.svg)"
 
-	"$bench" compare "${small[@]}" --rounds 1 --json --valkey absent 'floor-line-*' >out
-	holds '.rows | keys == ["floor-line-persist", "floor-line-read", "floor-line-stream"]'
+	"$bench" compare "${small[@]}" --rounds 1 --json --valkey absent 'floor-[pr]*' >out
+	holds '.rows | keys == ["floor-persist", "floor-read"]'
 }
 
 test_compare_cleans_up() {

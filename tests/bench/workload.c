@@ -158,11 +158,12 @@ static void every_wrong_answer_fails_the_run(void **state)
 		{ .get_percent = 100, .depth = 32, .batched = true },
 	};
 
-	load(SHORT_SIZE);
-	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++) {
-		assert_int_equal(run(jobs[i], FAULT_NONE), KEYS);
+	/* The default size has code of its own. */
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(jobs); i++) {
+		load(i % 2 ? SHORT_SIZE : DEFAULT_VALUE_BYTES);
+		assert_int_equal(run(jobs[i / 2], FAULT_NONE), KEYS);
 		for (enum fault fault = FAULT_FIRST_BYTE; fault < FAULTS; fault++)
-			assert_int_equal(run(jobs[i], fault), -(FAULT_AT - 1));
+			assert_int_equal(run(jobs[i / 2], fault), -(FAULT_AT - 1));
 	}
 }
 

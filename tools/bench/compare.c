@@ -170,7 +170,7 @@ static int compare(const struct options *options)
 	if (options->list) {
 		for (const struct row *row = rows; row < rows + row_count; row++)
 			if (options_choose(options, row->name))
-				printf("%-18s %s\n", row->name, row->title);
+				printf("%-15s %s\n", row->name, row->title);
 		return 0;
 	}
 

@@ -34,7 +34,7 @@ static inline uint64_t pattern_mask(size_t len)
 static inline uint64_t pattern_scramble(uint64_t number, size_t len)
 {
 	uint64_t mask = pattern_mask(len);
-	int half = __builtin_popcountll(mask) / 2;
+	size_t half = 4 * (len < WORD_BYTES ? len : WORD_BYTES);
 
 	for (int round = 0; round < 3; round++) {
 		number = number * PATTERN_STEP & mask;

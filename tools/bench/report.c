@@ -102,7 +102,7 @@ void table_write_head(FILE *file, const struct report *report)
 		options->keys, options->rounds, options->server_core, options->core);
 	if (options->keys != DEFAULT_KEYS)
 		fprintf(file, "The targets are meant for %d keys.\n", DEFAULT_KEYS);
-	fprintf(file, "\n%-18s %9s %-16s %6s %4s %5s %s\n", "row", "measured", "against", "ratio",
+	fprintf(file, "\n%-15s %9s %-16s %6s %4s %5s %s\n", "row", "measured", "against", "ratio",
 		"IQR", "steal", "target");
 }
 
@@ -119,7 +119,7 @@ void table_write_row(FILE *file, const struct outcome *outcome)
 	}
 	if (outcome->score.count > 1)
 		snprintf(spread, sizeof(spread), "%.0f%%", spread_percent(&outcome->score));
-	fprintf(file, "%-18s %9s %-6s %9s %6s %4s %4.0f%%", row->name, value,
+	fprintf(file, "%-15s %9s %-6s %9s %6s %4s %4.0f%%", row->name, value,
 		outcome->against ? outcome->against : "", base, ratio, spread,
 		outcome->steal_percent);
 	if (row->bound)

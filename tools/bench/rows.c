@@ -12,40 +12,41 @@
 
 /* clang-format off */
 
-#define OF(name) .subject = &name##_subject
 #define TCP	 .transport = TRANSPORT_TCP
 #define EMBEDDED .transport = TRANSPORT_EMBEDDED
 
 static const struct stage
-	cores = { OF(cores) },
-	lines = { OF(memory), .scale = LINES_A_KEY, .value_size = LINE_BYTES },
-	pieces = { OF(memory), .scale = DIRECT_SCALE, .value_size = MIB },
-	blocks = { OF(disk), .disk = true },
+	cores = { .subject = &cores_subject },
+	lines = { .subject = &memory_subject, .scale = LINES_A_KEY, .value_size = LINE_BYTES },
+	pieces = { .subject = &memory_subject, .scale = DIRECT_SCALE, .value_size = MIB },
+	blocks = { .subject = &disk_subject, .disk = true },
 
-	shm = { OF(pmkv), .no_map = true, .zipfian = true },
-	shm_empty = { OF(pmkv), .no_map = true, .empty = true },
-	shm_mapped = { OF(pmkv) },
-	shm_tenth = { OF(pmkv), .no_map = true, .scale = 0.1 },
-	shm_tenfold = { OF(pmkv), .no_map = true, .scale = 10 },
-	shm_tenfold_empty = { OF(pmkv), .no_map = true, .scale = 10, .empty = true },
-	shm_crowd = { OF(pmkv), .no_map = true, .clients = 16 },
-	shm_direct = { OF(pmkv), .direct = true, .scale = DIRECT_SCALE, .value_size = MIB },
-	shm_disk = { OF(pmkv), .disk = true },
-	shm_bulk = { OF(pmkv), .no_map = true, .scale = 0.1, .bulk = true },
-	tcp = { OF(pmkv), TCP },
-	tcp_bulk = { OF(pmkv), TCP, .scale = 0.1, .bulk = true },
-	embedded = { OF(pmkv), EMBEDDED },
-	embedded_empty = { OF(pmkv), EMBEDDED, .empty = true },
-	embedded_disk = { OF(pmkv), EMBEDDED, .disk = true },
+	shm = { .subject = &pmkv_subject, .no_map = true, .zipfian = true },
+	shm_empty = { .subject = &pmkv_subject, .no_map = true, .empty = true },
+	shm_mapped = { .subject = &pmkv_subject },
+	shm_tenth = { .subject = &pmkv_subject, .no_map = true, .scale = 0.1 },
+	shm_tenfold = { .subject = &pmkv_subject, .no_map = true, .scale = 10 },
+	shm_tenfold_empty = { .subject = &pmkv_subject, .no_map = true, .scale = 10,
+			      .empty = true },
+	shm_crowd = { .subject = &pmkv_subject, .no_map = true, .clients = 16 },
+	shm_direct = { .subject = &pmkv_subject, .direct = true, .scale = DIRECT_SCALE,
+		       .value_size = MIB },
+	shm_disk = { .subject = &pmkv_subject, .disk = true },
+	shm_bulk = { .subject = &pmkv_subject, .no_map = true, .scale = 0.1, .bulk = true },
+	tcp = { .subject = &pmkv_subject, TCP },
+	tcp_bulk = { .subject = &pmkv_subject, TCP, .scale = 0.1, .bulk = true },
+	embedded = { .subject = &pmkv_subject, EMBEDDED },
+	embedded_empty = { .subject = &pmkv_subject, EMBEDDED, .empty = true },
+	embedded_disk = { .subject = &pmkv_subject, EMBEDDED, .disk = true },
 
-	valkey = { OF(valkey) },
-	valkey_empty = { OF(valkey), .empty = true },
-	valkey_tcp = { OF(valkey), TCP },
-	valkey_disk = { OF(valkey), .disk = true },
-	lmdb = { OF(lmdb) },
-	lmdb_empty = { OF(lmdb), .empty = true },
-	lmdb_untuned = { OF(lmdb), .untuned = true },
-	lmdb_disk = { OF(lmdb), .disk = true };
+	valkey = { .subject = &valkey_subject },
+	valkey_empty = { .subject = &valkey_subject, .empty = true },
+	valkey_tcp = { .subject = &valkey_subject, TCP },
+	valkey_disk = { .subject = &valkey_subject, .disk = true },
+	lmdb = { .subject = &lmdb_subject },
+	lmdb_empty = { .subject = &lmdb_subject, .empty = true },
+	lmdb_untuned = { .subject = &lmdb_subject, .untuned = true },
+	lmdb_disk = { .subject = &lmdb_subject, .disk = true };
 
 #define PUT(n)	  .job = { .depth = (n) }
 #define GET(n)	  .job = { .depth = (n), .get_percent = 100 }
@@ -53,7 +54,7 @@ static const struct stage
 #define YCSB(get) .job = { .depth = 32, .get_percent = (get), .order = ORDER_ZIPFIAN }
 #define INSERT(n) .job = { .depth = (n), .order = ORDER_NEW }
 #define SLOW	  .rounds_max = SLOW_ROUNDS
-#define SUSTAINED .stretch = 25, SLOW /* long enough to go round the journal */
+#define SUSTAINED .stretch = 25, SLOW /* long enough to hold checkpoints */
 
 /* A probe that only one row uses. */
 #define PROBE(stage, ...)  (&(const struct probe){ &(stage), __VA_ARGS__ })
@@ -72,12 +73,12 @@ static const struct probe
 	block_sync = { .stage = &blocks, .measure = measure_sync },
 	restart_tenfold = { .stage = &shm_tenfold, .measure = measure_restart, .rounds_max = 5 },
 	restart_tenth = { .stage = &shm_tenth, .measure = measure_restart, .rounds_max = 5 },
-	pauses = { &shm_tenfold_empty, measure_pauses, INSERT(1), .rounds_max = 1 },
-	crowd = { &shm_crowd, measure_crowd, GET(1), .stretch = 3, .rounds_max = 5 },
-	space = { &shm_empty, measure_space, INSERT(32), .rounds_max = 1 },
-	rest = { &shm_empty, measure_rest, INSERT(32), .stretch = 10, SLOW },
-	bulk_by_shm = { &shm_bulk, measure_bulk, GET(1), SLOW },
-	bulk_by_tcp = { &tcp_bulk, measure_bulk, GET(1), SLOW };
+	pauses = { .stage = &shm_tenfold_empty, measure_pauses, INSERT(1), .rounds_max = 1 },
+	crowd = { .stage = &shm_crowd, measure_crowd, GET(1), .stretch = 3, .rounds_max = 5 },
+	space = { .stage = &shm_empty, measure_space, INSERT(32), .rounds_max = 1 },
+	rest = { .stage = &shm_empty, measure_rest, INSERT(32), .stretch = 10, SLOW },
+	bulk_by_shm = { .stage = &shm_bulk, measure_bulk, GET(1), SLOW },
+	bulk_by_tcp = { .stage = &tcp_bulk, measure_bulk, GET(1), SLOW };
 
 #define AT_LEAST(x) .bound = BOUND_AT_LEAST, .target = (x)
 #define AT_MOST(x)  .bound = BOUND_AT_MOST, .target = (x)
@@ -96,11 +97,11 @@ static const struct probe
 const struct row rows[] = {
 	{ "floor-shm-trip", "Polled round trip through shared memory",
 	  ONE(UNIT_NS, &memory_trip, NS_PER_OP) },
-	{ "floor-line-read", "Read a random cache line",
+	{ "floor-read", "Read a random cache line",
 	  ONE(UNIT_NS, &line_read, NS_PER_OP) },
-	{ "floor-line-persist", "Write, flush and fence a random cache line",
+	{ "floor-persist", "Write, flush and fence a random cache line",
 	  ONE(UNIT_NS, &line_persist, NS_PER_OP) },
-	{ "floor-line-stream", "The same, while the CPU may fetch the next line early",
+	{ "floor-stream", "The same, while the CPU may fetch the next line early",
 	  ONE(UNIT_NS, &line_stream, NS_PER_OP) },
 	{ "floor-tcp-trip", "Polled round trip over loopback TCP",
 	  ONE(UNIT_NS, &tcp_trip, NS_PER_OP) },
@@ -138,7 +139,7 @@ const struct row rows[] = {
 	  RATES(PMKV(embedded, GET(1)), LMDB(lmdb, GET(1))), AT_LEAST(2.5), CHARTED },
 	{ "embed-put", "Embedded puts on tmpfs",
 	  RATES(PMKV(embedded, PUT(1)), LMDB(lmdb, PUT(1))), AT_LEAST(3), CHARTED },
-	{ "embed-put-untuned", "The same, against LMDB with its default flags",
+	{ "embed-put-stock", "The same, against LMDB with its default flags",
 	  RATES(PMKV(embedded, PUT(1)), LMDB(lmdb_untuned, PUT(1))) },
 	{ "embed-insert", "Embedded puts of new keys on tmpfs",
 	  RATES(PMKV(embedded_empty, INSERT(1), SLOW), LMDB(lmdb_empty, INSERT(1))), AT_LEAST(3) },
@@ -174,9 +175,11 @@ const struct row rows[] = {
 	  TWO(UNIT_NS, &pauses, PAUSE_LATE, &pauses, PAUSE_EARLY), .against = "early", AT_MOST(3) },
 
 	{ "scale-put", "Puts, 32 in flight, with ten times the keys",
-	  RATES(PMKV(shm_tenfold, PUT(32)), PMKV(shm, PUT(32))), .against = "tenth", AT_LEAST(0.7) },
+	  RATES(PMKV(shm_tenfold, PUT(32)), PMKV(shm, PUT(32))), .against = "tenth",
+	  AT_LEAST(0.7) },
 	{ "scale-get", "Gets, likewise",
-	  RATES(PMKV(shm_tenfold, GET(32)), PMKV(shm, GET(32))), .against = "tenth", AT_LEAST(0.7) },
+	  RATES(PMKV(shm_tenfold, GET(32)), PMKV(shm, GET(32))), .against = "tenth",
+	  AT_LEAST(0.7) },
 
 	{ "restart", "First get and put after SIGKILL: ten times the keys against a tenth",
 	  TWO(UNIT_NS, &restart_tenfold, RESTART_NS, &restart_tenth, RESTART_NS),

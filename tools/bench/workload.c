@@ -10,6 +10,8 @@
 /* The operations in flight move in groups, so that the client and the shard work at once. */
 #define GROUPS 2
 
+#define INLINE inline __attribute__((always_inline))
+
 #define OPS_PER_CLOCK 32 /* when no latency is wanted */
 #define AUDIT_KEYS    64
 #define LINE_BYTES    64
@@ -38,7 +40,7 @@ struct drive {
 	uint64_t random;
 };
 
-static inline size_t next_number(struct workload *work, enum order order)
+static INLINE size_t next_number(struct workload *work, enum order order)
 {
 	struct draws *draws;
 	size_t number;
@@ -54,19 +56,20 @@ static inline size_t next_number(struct workload *work, enum order order)
 }
 
 /* A connection's operations take effect in order, so a get's value is known at its start. */
-static inline void start(struct drive *drive, struct pmkv_op *op)
+static INLINE void start_sized(struct drive *drive, struct pmkv_op *op, size_t key_size,
+			       size_t value_size)
 {
 	struct workload *work = drive->work;
 	struct slot *slot = &work->slots[op->tag];
-	size_t number = next_number(work, drive->job.order), value_size = work->shape.value_size;
-	uint64_t key_word = pattern_scramble(work->seed + number, op->key_len);
+	size_t number = next_number(work, drive->job.order);
+	uint64_t key_word = pattern_scramble(work->seed + number, key_size);
 	bool get;
 
 	drive->random = drive->random * PATTERN_STEP + 1;
 	get = (drive->random >> 32) * 100 >> 32 < drive->job.get_percent;
 	drive->started++;
 	slot->started_ns = drive->now_ns;
-	pattern_fill(slot->key, op->key_len, key_word);
+	pattern_fill(slot->key, key_size, key_word);
 
 	if (get) {
 		slot->value_word = key_word * PATTERN_STEP + work->generations[number];
@@ -82,6 +85,24 @@ static inline void start(struct drive *drive, struct pmkv_op *op)
 	op->buf_len = get ? value_size : 0;
 }
 
+/* With the usual sizes as constants, the patterns' loops become a few instructions. */
+static INLINE void start(struct drive *drive, struct pmkv_op *op)
+{
+	const struct shape *shape = &drive->work->shape;
+
+	if (shape->key_size == DEFAULT_KEY_BYTES && shape->value_size == DEFAULT_VALUE_BYTES)
+		start_sized(drive, op, DEFAULT_KEY_BYTES, DEFAULT_VALUE_BYTES);
+	else
+		start_sized(drive, op, shape->key_size, shape->value_size);
+}
+
+static INLINE bool matches(const void *value, size_t len, uint64_t word)
+{
+	if (len == DEFAULT_VALUE_BYTES)
+		return pattern_matches(value, DEFAULT_VALUE_BYTES, word);
+	return pattern_matches(value, len, word);
+}
+
 static int failed(const struct drive *drive, const char *what, int result)
 {
 	struct store *store = drive->work->store;
@@ -89,7 +110,7 @@ static int failed(const struct drive *drive, const char *what, int result)
 	return complain("%s failed: %s", what, store->explain(store, result));
 }
 
-static inline int finish(struct drive *drive, const struct pmkv_op *op, const void *value)
+static INLINE int finish(struct drive *drive, const struct pmkv_op *op, const void *value)
 {
 	const struct slot *slot = &drive->work->slots[op->tag];
 	bool get = op->opcode == PMKV_OP_GET;
@@ -97,7 +118,7 @@ static inline int finish(struct drive *drive, const struct pmkv_op *op, const vo
 	if (op->result)
 		return failed(drive, get ? "a get" : "a put", op->result);
 	if (get && (op->value_len != drive->work->shape.value_size ||
-		    !pattern_matches(value, op->value_len, slot->value_word)))
+		    !matches(value, op->value_len, slot->value_word)))
 		return complain("a get returned a wrong value, after %" PRIu64 " right answers",
 				drive->ended);
 	if (drive->latency)
@@ -106,7 +127,7 @@ static inline int finish(struct drive *drive, const struct pmkv_op *op, const vo
 	return 0;
 }
 
-static inline void tick(struct drive *drive)
+static INLINE void tick(struct drive *drive)
 {
 	const struct job *job = &drive->job;
 
