@@ -30,7 +30,7 @@ static int backlog_read(struct backlog *log, struct error *err)
 
 	if (!log->len)
 		return 0;
-	log->bytes = malloc(log->len);
+	log->bytes = aligned_alloc(DISK_BLOCK_BYTES, log->len);
 	rc = log->bytes ? journal_read(log->journal, log->bytes, log->len, image->state.tail)
 			: -ENOMEM;
 	if (rc)

@@ -228,6 +228,11 @@ void disk_forget(int fd)
 	posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
 }
 
+void disk_bypass(int fd)
+{
+	fcntl(fd, F_SETFL, O_DIRECT);
+}
+
 int disk_allocate(int fd, uint64_t offset, uint64_t len)
 {
 	struct rlimit limit;

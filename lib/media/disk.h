@@ -60,6 +60,8 @@ int disk_write(int fd, const void *buf, size_t len, uint64_t offset);
 int disk_sync(int fd);
 /* Asks that the file's clean pages leave the cache, so that later reads see the disk. */
 void disk_forget(int fd);
+/* Asks that reads and writes bypass the cache. They must then be of whole, aligned blocks. */
+void disk_bypass(int fd);
 /* Reserves space, lengthening the file with zeros if need be. It may fail part of the way. */
 int disk_allocate(int fd, uint64_t offset, uint64_t len);
 int disk_truncate(int fd, uint64_t size);

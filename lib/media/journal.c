@@ -104,7 +104,7 @@ static int prewrite(struct journal *journal, struct error *err)
 		return image_failure(image, rc, "reserve space for its journal", err);
 	}
 	rc = image_sync(image, journal->fd, err);
-	/* Those writes left large pages in the cache, which would slow every small append. */
+	/* Those writes left pages in the cache, which each append would have to remove. */
 	disk_forget(journal->fd);
 	return rc;
 }
@@ -116,7 +116,11 @@ int journal_open(struct journal *journal, struct image *image, struct error *err
 
 	if (rc)
 		return rc;
-	return found.whole ? image_fill_holes(image, journal->fd, err) : prewrite(journal, err);
+	rc = found.whole ? image_fill_holes(image, journal->fd, err) : prewrite(journal, err);
+	/* Each append is synced at once, so the cache would only delay it. */
+	if (!rc)
+		disk_bypass(journal->fd);
+	return rc;
 }
 
 void journal_close(struct journal *journal)
@@ -129,6 +133,7 @@ void journal_close(struct journal *journal)
 int journal_activate(struct journal *journal, struct error *err)
 {
 	struct image *image = journal->image;
+	_Alignas(DISK_BLOCK_BYTES) uint8_t block[DISK_BLOCK_BYTES] = { 0 };
 	struct journal_header header = {
 		.magic = JOURNAL_MAGIC,
 		.identity = image->identity,
@@ -137,7 +142,8 @@ int journal_activate(struct journal *journal, struct error *err)
 	int rc;
 
 	header.checksum = checksum_of(&header, 0);
-	rc = disk_write(journal->fd, &header, sizeof(header), 0);
+	memcpy(block, &header, sizeof(header));
+	rc = disk_write(journal->fd, block, sizeof(block), 0);
 	if (rc)
 		return image_failure(image, rc, "write its journal", err);
 	/* The file and its name are durable before the image says that it needs them. */

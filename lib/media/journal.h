@@ -30,7 +30,7 @@ int journal_activate(struct journal *journal, struct error *err);
 int journal_append(const struct journal *journal, uint64_t sequence, struct batch *batch,
 		   size_t len, struct error *err);
 
-/* Moves bytes to or from the ring, at any sequence. */
+/* Moves whole blocks between the ring, at any sequence, and a buffer that is aligned to one. */
 int journal_read(const struct journal *journal, void *buf, size_t len, uint64_t sequence);
 int journal_write(const struct journal *journal, const void *buf, size_t len, uint64_t sequence);
 

@@ -383,6 +383,10 @@ void disk_forget(int fd)
 	sim_file_forget(file_of(fd));
 }
 
+void disk_bypass(int fd)
+{
+}
+
 int disk_allocate(int fd, uint64_t offset, uint64_t len)
 {
 	return offset + len > file_of(fd)->cache->size ? disk_truncate(fd, offset + len) : 0;
