@@ -250,7 +250,7 @@ int test_connect(void)
 		TEST(a_fork_leaves_the_parent_unharmed),
 		TEST(a_lingering_child_keeps_nothing_busy),
 		TEST(a_field_from_the_future_is_refused),
-		TEST(a_longer_struct_of_zeros_is_accepted),
+		FRESH_TEST(a_longer_struct_of_zeros_is_accepted),
 		TEST(a_struct_without_its_size_is_refused),
 	};
 

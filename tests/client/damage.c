@@ -4,7 +4,7 @@
 
 #define PAGE_BYTES 4096U
 #define KEYS	   1500U
-#define ROUNDS	   16U
+#define ROUNDS	   scaled(16, 4)
 
 static int ignore_pool(const char *name, uint64_t size, void *arg)
 {
@@ -39,7 +39,7 @@ static void a_truncated_pool_is_refused_unchanged(void **state)
 	static const off_t lens[] = { 4 * MIB - 1, 2 * MIB, PAGE_BYTES, 10, 0 };
 	struct snapshot sound = rest_with_one_key();
 
-	for (size_t i = 0; i < ARRAY_SIZE(lens); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(lens); i += scaled(1, 3)) {
 		assert_return_code(truncate(sound.files[0].path, lens[i]), errno);
 		assert_refused();
 	}
@@ -251,8 +251,8 @@ static void zeroed_pages_never_give_wrong_answers(void **state)
 
 int test_damage(void)
 {
+	const struct CMUnitTest files[] = { TEST(a_truncated_pool_is_refused_unchanged) };
 	const struct CMUnitTest damage[] = {
-		TEST(a_truncated_pool_is_refused_unchanged),
 		TEST(a_foreign_file_is_refused_but_can_be_deleted),
 		TEST(a_damaged_value_is_reported_and_can_be_replaced),
 		TEST(a_damaged_key_is_not_a_missing_key),
@@ -260,5 +260,6 @@ int test_damage(void)
 		TEST(zeroed_pages_never_give_wrong_answers),
 	};
 
-	return cmocka_run_group_tests(damage, NULL, NULL);
+	return cmocka_run_group_tests(damage, NULL, NULL) +
+	       (target.device ? 0 : cmocka_run_group_tests(files, NULL, NULL));
 }

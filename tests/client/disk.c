@@ -157,12 +157,12 @@ int test_disk(void)
 	const struct CMUnitTest failed[] = { TEST(
 		a_failed_sync_stops_one_pool_until_it_is_reopened) };
 	const struct CMUnitTest stalled[] = {
-		TEST(a_stalled_disk_holds_up_its_own_pool_alone),
+		FRESH_TEST(a_stalled_disk_holds_up_its_own_pool_alone),
 		TEST(slow_work_on_a_pool_is_not_a_timeout),
 	};
-	int failures = cmocka_run_group_tests(full, NULL, NULL);
+	int failures = target.device ? 0 : cmocka_run_group_tests(full, NULL, NULL);
 
-	/* Writes to tmpfs need no sync, and an embedded store waits for its own. */
+	/* Writes to memory need no sync, and an embedded store waits for its own. */
 	if (target.on_disk)
 		failures += cmocka_run_group_tests(failed, NULL, NULL);
 	if (target.on_disk && !target.embedded)

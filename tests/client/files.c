@@ -2,10 +2,37 @@
 /* Saves, damages and restores the files of the rig's store. */
 #include <fcntl.h>
 #include <ftw.h>
+#include <sys/mman.h>
 
+#include "media/layout.h"
 #include "suite.h"
 
 static struct snapshot taking; /* nftw() passes no argument */
+
+/* A devdax device can only be mapped. Its first pool begins where the region table ends. */
+static uint8_t *device_pool(void)
+{
+	static uint8_t *pool;
+	int fd;
+
+	if (pool)
+		return pool;
+	fd = open(target.device, O_RDWR | O_CLOEXEC);
+	assert_return_code(fd, errno);
+	pool = mmap(NULL, UNIT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+		    TABLE_COPIES * TABLE_SLOT_BYTES);
+	assert_ptr_not_equal(pool, MAP_FAILED);
+	close(fd);
+	return pool;
+}
+
+static struct snapshot save_device(void)
+{
+	struct store_file file = { strdup(target.device), malloc(rig.pool_bytes), rig.pool_bytes };
+
+	memcpy(file.bytes, device_pool(), file.len);
+	return (struct snapshot){ .files[0] = file, .count = 1 };
+}
 
 static int save_file(const char *path, const struct stat *st, int type, struct FTW *walk)
 {
@@ -36,6 +63,8 @@ static int largest_first(const void *a, const void *b)
 
 struct snapshot snapshot_take(void)
 {
+	if (target.device)
+		return save_device();
 	taking.count = 0;
 	assert_return_code(nftw(rig.data, save_file, FILES_MAX, FTW_PHYS), errno);
 	qsort(taking.files, taking.count, sizeof(taking.files[0]), largest_first);
@@ -44,8 +73,13 @@ struct snapshot snapshot_take(void)
 
 void file_patch(const char *path, size_t offset, const void *bytes, size_t len)
 {
-	int fd = open(path, O_WRONLY | O_CLOEXEC);
+	int fd;
 
+	if (target.device) {
+		memcpy(device_pool() + offset, bytes, len);
+		return;
+	}
+	fd = open(path, O_WRONLY | O_CLOEXEC);
 	assert_return_code(fd, errno);
 	assert_int_equal(pwrite(fd, bytes, len, (off_t)offset), len);
 	close(fd);
@@ -70,6 +104,10 @@ static void file_restore(const struct store_file *file)
 
 void snapshot_restore(const struct snapshot *snapshot)
 {
+	if (target.device) {
+		file_patch(target.device, 0, snapshot->files[0].bytes, snapshot->files[0].len);
+		return;
+	}
 	for (size_t i = 0; i < snapshot->count; i++)
 		file_restore(&snapshot->files[i]);
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Reservations and pins, and clients that misuse them, die with them, or stop reading. */
+#include <signal.h>
+#include <sys/wait.h>
+
 #include "raw.h"
 
 static uint8_t buf[LARGE_BYTES + 1];
@@ -56,6 +59,35 @@ static void a_dead_writer_gives_its_reservation_back(void **state)
 	raw_close(raw);
 	assert_soon(heap_bytes() == empty_bytes);
 	assert_ok(put(rig.pool, "k", 8 * MIB, 2));
+}
+
+static void a_writer_killed_before_its_commit_changes_nothing(void **state)
+{
+	uint64_t used_bytes;
+	pid_t writer;
+	int status;
+
+	assert_ok(put(rig.pool, "k", LARGE_BYTES, 1));
+	used_bytes = heap_bytes();
+	writer = fork_tethered();
+	if (writer == 0) {
+		struct raw *raw;
+
+		setenv("CMOCKA_TEST_ABORT", "1", 1);
+		raw = raw_open();
+		assert_true(write_grant(raw, reserve(raw, 2 * LARGE_BYTES), LARGE_BYTES, 2));
+		raise(SIGSTOP);
+		_exit(1);
+	}
+	assert_int_equal(waitpid(writer, &status, WUNTRACED), writer);
+	assert_true(WIFSTOPPED(status));
+	assert_true(heap_bytes() >= used_bytes + 2 * LARGE_BYTES);
+	assert_return_code(kill(writer, SIGKILL), errno);
+	assert_int_equal(waitpid(writer, NULL, 0), writer);
+
+	assert_soon(heap_bytes() == used_bytes);
+	assert_ok(verify(rig.pool, "k", LARGE_BYTES, 1));
+	assert_ok(put(rig.pool, "k", LARGE_BYTES, 3));
 }
 
 static void a_pinned_value_outlasts_overwrites(void **state)
@@ -123,6 +155,62 @@ static void a_grant_belongs_to_its_pool(void **state)
 	assert_dropped(raw);
 }
 
+static struct raw *open_other_pool(void)
+{
+	struct raw *raw = raw_open();
+
+	assert_ok(
+		raw_call(raw, REQUEST(.opcode = WIRE_POOL_CREATE, .arg = 2 * MIB), "other", NULL));
+	raw->handle = raw->reply->result;
+	return raw;
+}
+
+static void a_key_for_one_pool_reaches_no_other(void **state)
+{
+	struct raw *owner = raw_open(), *raw;
+	struct wire_grant theirs = reserve(owner, LARGE_BYTES), mixed;
+
+	assert_true(write_grant(owner, theirs, LARGE_BYTES, 1));
+
+	/* Their key on our connection; then our key with their address. */
+	raw = open_other_pool();
+	write_grant(raw, theirs, LARGE_BYTES, 2);
+	assert_dropped(raw);
+	raw = open_other_pool();
+	mixed = reserve(raw, LARGE_BYTES);
+	mixed.remote_addr = theirs.remote_addr;
+	write_grant(raw, mixed, LARGE_BYTES, 2);
+	raw_close(raw);
+
+	assert_ok(put_grant(owner, "k", theirs.id));
+	raw = open_other_pool();
+	assert_false(raw_transfer(raw, PV_READ, buf, LARGE_BYTES, pin(owner, "k")));
+	assert_dropped(raw);
+	assert_ok(verify(rig.pool, "k", LARGE_BYTES, 1));
+	raw_close(owner);
+}
+
+static void grants_die_with_the_daemon_under_a_paused_client(void **state)
+{
+	struct raw *writer = raw_open(), *reader = raw_open();
+	struct wire_grant reserved, pinned;
+
+	assert_ok(put(rig.pool, "k", LARGE_BYTES, 1));
+	reserved = reserve(writer, LARGE_BYTES);
+	pinned = pin(reader, "k");
+	daemon_kill();
+	rig_restart();
+
+	/* Both extents go to new values. */
+	assert_ok(erase(rig.pool, "k"));
+	assert_ok(run_range(PMKV_OP_PUT, 0, 4, LARGE_BYTES));
+	write_grant(writer, reserved, LARGE_BYTES, 9);
+	assert_dropped(writer);
+	assert_false(raw_transfer(reader, PV_READ, buf, LARGE_BYTES, pinned));
+	assert_dropped(reader);
+	assert_ok(run_range(PMKV_OP_GET, 0, 4, LARGE_BYTES));
+}
+
 static void transfers_stay_inside_their_grant(void **state)
 {
 	struct raw *raw = raw_open();
@@ -167,7 +255,7 @@ static void grants_are_capped(void **state)
 
 static void a_client_that_stops_reading_holds_up_nobody(void **state)
 {
-	const unsigned gets = 1000; /* 60 MB of replies: more than any buffer on the way */
+	const unsigned gets = scaled(1000, 50); /* of 60 kB each: more than any buffer on the way */
 	struct raw *raw = raw_open();
 	size_t len = 0;
 
@@ -197,7 +285,7 @@ static void a_client_that_stops_reading_holds_up_nobody(void **state)
 static void many_clients_drop_at_once(void **state)
 {
 	uint64_t empty_bytes = heap_bytes();
-	struct raw *raws[40];
+	struct raw *raws[50];
 
 	for (size_t i = 0; i < ARRAY_SIZE(raws); i++) {
 		struct raw *raw = raw_open();
@@ -225,12 +313,15 @@ int test_grants(void)
 {
 	const struct CMUnitTest grants[] = {
 		TEST(a_dead_writer_gives_its_reservation_back),
+		TEST(a_writer_killed_before_its_commit_changes_nothing),
 		TEST(a_pinned_value_outlasts_overwrites),
 		TEST(a_grant_serves_once_and_for_one_purpose),
 		TEST(a_grant_belongs_to_its_pool),
+		TEST(a_key_for_one_pool_reaches_no_other),
+		TEST(grants_die_with_the_daemon_under_a_paused_client),
 		TEST(transfers_stay_inside_their_grant),
 		TEST(grants_are_capped),
-		TEST(a_client_that_stops_reading_holds_up_nobody),
+		FRESH_TEST(a_client_that_stops_reading_holds_up_nobody),
 		TEST(many_clients_drop_at_once),
 	};
 

@@ -14,16 +14,43 @@ static const struct topic {
 	{ test_space, false },	  { test_damage, false },   { test_disk, false },
 	{ test_protocol, true },  { test_grants, true },    { test_races, true },
 	{ test_outage, true },	  { test_ranges, false },   { test_memory, false },
-	{ test_mapped, false },
+	{ test_mapped, false },	  { test_rdma, true },
 };
+
+static const struct place {
+	const char *name;
+	const char *folder;
+	enum pmkv_medium medium;
+	const char *device;
+} places[] = {
+	{ "disk", "/var/tmp", PMKV_MEDIUM_FILE, NULL },
+	{ "tmpfs", "/dev/shm", PMKV_MEDIUM_MEMORY, NULL },
+	/* These are the guest's. */
+	{ "guest-disk", "/mnt/disk", PMKV_MEDIUM_FILE, NULL },
+	{ "guest-fsdax", "/mnt/fsdax", PMKV_MEDIUM_PMEM, NULL },
+	{ "guest-devdax", "/tmp", PMKV_MEDIUM_PMEM, "/dev/dax0.0" },
+};
+
+static const struct place *find_place(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+		if (strcmp(name, places[i].name) == 0)
+			return &places[i];
+	return NULL;
+}
 
 int main(int argc, char **argv)
 {
+	const struct place *place = argc == 5 || argc == 6 ? find_place(argv[4]) : NULL;
 	const char *seed = getenv("PMKV_TEST_SEED");
+	bool guest = place && strncmp(place->name, "guest-", strlen("guest-")) == 0;
 	int failures = 0;
 
-	if (argc < 5 || argc > 6) {
-		fprintf(stderr, "usage: %s PMKVD SHIM file|shm|tcp disk|tmpfs [TEST-GLOB]\n",
+	/* A device is formatted unasked, so a host must never be taken for the guest. */
+	if (!place || (guest ? !getenv("PMKV_GUEST") : strcmp(argv[3], "verbs") == 0)) {
+		fprintf(stderr,
+			"usage: %s PMKVD SHIM file|shm|tcp disk|tmpfs [TEST-GLOB]\n"
+			"in the guest, also with verbs, and on guest-disk|guest-fsdax|guest-devdax\n",
 			argv[0]);
 		return 2;
 	}
@@ -31,9 +58,14 @@ int main(int argc, char **argv)
 		.pmkvd = argv[1],
 		.shim = argv[2],
 		.scheme = argv[3],
+		.host = strcmp(argv[3], "verbs") == 0 ? "192.0.2.1" : "127.0.0.1",
+		.folder = place->folder,
+		.device = place->device,
 		.seed = seed ? strtol(seed, NULL, 10) : 1,
+		.medium = place->medium,
 		.embedded = strcmp(argv[3], "file") == 0,
-		.on_disk = strcmp(argv[4], "disk") == 0,
+		.on_disk = place->medium == PMKV_MEDIUM_FILE,
+		.emulated = guest,
 	};
 	if (argc == 6)
 		cmocka_set_test_filter(argv[5]);
@@ -46,5 +78,6 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < ARRAY_SIZE(topics); i++)
 		if (!topics[i].needs_daemon || !target.embedded)
 			failures += topics[i].run();
+	rig_discard();
 	return failures != 0;
 }

@@ -25,6 +25,7 @@ client_suite = executable(
   'races.c',
   'ranges.c',
   'raw.c',
+  'rdma.c',
   'rig.c',
   'search.c',
   'shim.c',
@@ -32,7 +33,7 @@ client_suite = executable(
   'values.c',
   'versions.c',
   'visitors.c',
-  dependencies: [pmkv, base, provider, cmocka],
+  dependencies: [pmkv, base, provider, cmocka, ibverbs],
 )
 
 foreach scheme : ['file', 'shm', 'tcp']

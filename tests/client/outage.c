@@ -63,7 +63,7 @@ static void a_killed_daemon_loses_no_acknowledged_write(void **state)
 
 	put_first_values();
 	used_bytes = heap_bytes();
-	for (unsigned round = 1; round <= 6; round++) {
+	for (unsigned round = 1; round <= scaled(6, 2); round++) {
 		unsigned count = load(round);
 
 		daemon_kill();

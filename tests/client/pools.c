@@ -136,8 +136,8 @@ static int follow_long_names(const char *name, uint64_t size, void *arg)
 
 static void a_long_list_is_whole_and_in_order(void **state)
 {
-	/* More than a page of results holds; on a disk, where each pool costs syncs, just a few. */
-	unsigned count = target.on_disk ? 10 : 150, seen = 0;
+	/* More than a page of results holds; just a few where pools are slow to make. */
+	unsigned count = target.on_disk ? 10 : scaled(150, 10), seen = 0;
 
 	for (unsigned i = count; i-- > 0;)
 		assert_ok(pmkv_pool_close(create(long_name(i), 1)));
@@ -181,12 +181,11 @@ static void an_open_pool_cannot_be_deleted(void **state)
 	assert_rc(verify(rig.pool, "k", 10, 1), -ENOENT);
 }
 
-static void delete_wipes_and_removes_the_files(void **state)
+static void assert_files_are_wiped_and_removed(void)
 {
 	struct snapshot before, after;
 	int fds[FILES_MAX];
 
-	assert_ok(put(rig.pool, "secret", LARGE_BYTES, 1));
 	before = snapshot_take();
 	assert_true(before.count > 0);
 	for (size_t i = 0; i < before.count; i++)
@@ -206,6 +205,29 @@ static void delete_wipes_and_removes_the_files(void **state)
 	after = snapshot_take();
 	assert_int_equal(after.count, 0);
 	snapshot_free(&before);
+}
+
+static bool device_holds_secret(void)
+{
+	struct snapshot now = snapshot_take();
+	bool found = memmem(now.files[0].bytes, now.files[0].len, noise(1), 32);
+
+	snapshot_free(&now);
+	return found;
+}
+
+static void delete_wipes_the_pool(void **state)
+{
+	assert_ok(put(rig.pool, "secret", LARGE_BYTES, 1));
+	if (!target.device) {
+		assert_files_are_wiped_and_removed();
+		return;
+	}
+	assert_true(device_holds_secret());
+	assert_ok(pmkv_pool_close(rig.pool));
+	rig.pool = NULL;
+	assert_ok(pmkv_pool_delete(rig.conn, POOL_NAME));
+	assert_false(device_holds_secret());
 }
 
 static void grow_makes_room_and_keeps_the_data(void **state)
@@ -231,9 +253,10 @@ static void info_tells_the_truth(void **state)
 	rig_new_pool(4 * MIB + 1);
 	empty = pool_info();
 	assert_int_equal(empty.flags, 0);
-	assert_int_equal(empty.medium, target.on_disk ? PMKV_MEDIUM_FILE : PMKV_MEDIUM_MEMORY);
-	assert_int_equal(empty.durability,
-			 target.on_disk ? PMKV_DURABILITY_POWER : PMKV_DURABILITY_PROCESS);
+	assert_int_equal(empty.medium, target.medium);
+	assert_int_equal(empty.durability, target.medium == PMKV_MEDIUM_MEMORY
+						   ? PMKV_DURABILITY_PROCESS
+						   : PMKV_DURABILITY_POWER);
 	assert_int_equal(shard_stats().durability, empty.durability);
 	assert_int_equal(empty.total_bytes, 5 * MIB);
 	assert_in_range(empty.index_bytes, 1, empty.used_bytes);
@@ -313,6 +336,7 @@ static void closed_pools_make_way_for_others(void **state)
 	struct rlimit old;
 	struct rlimit few;
 	pid_t shard = target.embedded ? 0 : rig.daemon;
+	int pools = target.device ? 25 : 50; /* the device has room for 31 */
 	int rc = 0;
 
 	assert_int_equal(prlimit(shard, RLIMIT_NOFILE, NULL, &old), 0);
@@ -320,14 +344,14 @@ static void closed_pools_make_way_for_others(void **state)
 	assert_int_equal(prlimit(shard, RLIMIT_NOFILE, &few, NULL), 0);
 
 	/* The second pass finds what the first stored. */
-	for (int i = 0; i < 100 && !rc; i++) {
+	for (int i = 0; i < 2 * pools && !rc; i++) {
 		struct pmkv_pool *pool = NULL;
-		char name[] = { (char)('0' + i % 50), '\0' };
+		char name[] = { (char)('0' + i % pools), '\0' };
 
 		rc = pmkv_pool_create(rig.conn, name, MIB, 0, NULL, &pool);
 		if (!rc)
-			rc = i < 50 ? pmkv_put(pool, name, 1, "v", 1, 0)
-				    : pmkv_erase(pool, name, 1);
+			rc = i < pools ? pmkv_put(pool, name, 1, "v", 1, 0)
+				       : pmkv_erase(pool, name, 1);
 		pmkv_pool_close(pool);
 	}
 	assert_int_equal(prlimit(shard, RLIMIT_NOFILE, &old, NULL), 0);
@@ -344,13 +368,13 @@ int test_pools(void)
 		TEST(a_long_list_is_whole_and_in_order),
 		TEST(a_read_only_handle_refuses_writes),
 		TEST(an_open_pool_cannot_be_deleted),
-		TEST(delete_wipes_and_removes_the_files),
+		TEST(delete_wipes_the_pool),
 		TEST(grow_makes_room_and_keeps_the_data),
 		TEST(info_tells_the_truth),
 		TEST(the_expected_count_is_only_a_hint),
 		TEST(configure_builds_and_frees_the_ordered_index),
-		TEST(stats_count_what_happened),
-		TEST(closed_pools_make_way_for_others),
+		FRESH_TEST(stats_count_what_happened),
+		FRESH_TEST(closed_pools_make_way_for_others),
 	};
 
 	return cmocka_run_group_tests(pools, NULL, NULL);

@@ -77,7 +77,7 @@ static void clients_die_while_their_work_goes_on(void **state)
 	struct pmkv_pool *pool;
 
 	assert_ok(put(rig.pool, "k", LARGE_BYTES, 1));
-	for (unsigned i = 0; i < 40; i++) {
+	for (unsigned i = 0; i < scaled(40, 10); i++) {
 		struct raw *raw = raw_open();
 		uint16_t opcode = opcodes[pick(ARRAY_SIZE(opcodes))];
 

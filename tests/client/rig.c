@@ -53,11 +53,12 @@ static unsigned hold_port(void)
 static void choose_uri(void)
 {
 	if (target.embedded)
-		snprintf(rig.uri, sizeof(rig.uri), "file:%s/data", rig.root);
+		snprintf(rig.uri, sizeof(rig.uri), "file:%.90s", rig.data);
 	else if (strcmp(target.scheme, "shm") == 0)
 		snprintf(rig.uri, sizeof(rig.uri), "shm:%s/socket", rig.root);
 	else
-		snprintf(rig.uri, sizeof(rig.uri), "%s://127.0.0.1:%u", target.scheme, hold_port());
+		snprintf(rig.uri, sizeof(rig.uri), "%s://%s:%u", target.scheme, target.host,
+			 hold_port());
 }
 
 pid_t fork_tethered(void)
@@ -89,8 +90,10 @@ static bool daemon_answers(void)
 	struct pmkv_conn *conn;
 
 	assert_int_equal(waitpid(rig.daemon, NULL, WNOHANG), 0);
-	if (pmkv_connect(rig.uri, NULL, &conn))
+	if (pmkv_connect(rig.uri, NULL, &conn)) {
+		usleep(scaled(0, 30000)); /* each attempt takes the emulated CPU from the daemon */
 		return false;
+	}
 	pmkv_disconnect(conn);
 	return true;
 }
@@ -101,7 +104,8 @@ void daemon_start(void)
 	if (rig.daemon == 0) {
 		setenv("LD_PRELOAD", target.shim, 1);
 		setenv("ASAN_OPTIONS", "verify_asan_link_order=0", 1);
-		execl(target.pmkvd, "pmkvd", "--data", rig.data, "--listen", rig.uri, NULL);
+		execl(target.pmkvd, "pmkvd", "--data", rig.data, "--listen", rig.uri,
+		      target.emulated ? "--insecure" : NULL, NULL);
 		perror(target.pmkvd);
 		_exit(1);
 	}
@@ -161,13 +165,19 @@ void rig_start(void)
 	assert_ok(pmkv_connect(rig.uri, NULL, &rig.conn));
 }
 
-/* Returns the daemon's wait status. It disconnects first, to abandon what a failure left. */
-static int let_go(void)
+/* It disconnects first, to abandon what a failure left. */
+static void hang_up(void)
 {
 	pmkv_disconnect(rig.conn);
 	pmkv_pool_close(rig.pool);
 	rig.conn = NULL;
 	rig.pool = NULL;
+}
+
+/* Returns the daemon's wait status. */
+static int let_go(void)
+{
+	hang_up();
 	return daemon_end(SIGTERM);
 }
 
@@ -203,25 +213,50 @@ void rig_new_pool(uint64_t size)
 	rig.pool = NULL;
 	assert_ok(pmkv_pool_close(old));
 	assert_ok(pmkv_pool_delete(rig.conn, POOL_NAME));
+	rig.pool_bytes = size;
 	assert_ok(pmkv_pool_create(rig.conn, POOL_NAME, size, PMKV_EXCL, NULL, &rig.pool));
 }
 
-int rig_setup(void **state)
+static bool format_device(void)
+{
+	if (freopen("/dev/null", "w", stdout))
+		execlp("pmkvadm", "pmkvadm", "format", "--force", target.device, NULL);
+	return false;
+}
+
+static void create_store(void)
 {
 	char marker[PATH_BYTES];
 
-	alarm(TEST_LIMIT_S);
-	srand48(target.seed);
-	snprintf(rig.root, sizeof(rig.root), "%s/pmkv-suite-XXXXXX",
-		 target.on_disk ? "/var/tmp" : "/dev/shm");
+	snprintf(rig.root, sizeof(rig.root), "%s/pmkv-suite-XXXXXX", target.folder);
 	assert_non_null(mkdtemp(rig.root));
-	snprintf(rig.data, sizeof(rig.data), "%s/data", rig.root);
+	if (target.device) {
+		snprintf(rig.data, sizeof(rig.data), "%s", target.device);
+		assert_true(in_child(format_device));
+	} else {
+		snprintf(rig.data, sizeof(rig.data), "%s/data", rig.root);
+	}
 	snprintf(marker, sizeof(marker), "%s/full", rig.root);
 	setenv(SHIM_FULL_ENV, marker, 1);
 	choose_uri();
 	rig_start();
+}
+
+int rig_setup(void **state)
+{
+	alarm(TEST_LIMIT_S);
+	srand48(target.seed);
+	if (!*rig.root)
+		create_store();
+	rig.pool_bytes = POOL_BYTES;
 	assert_ok(pmkv_pool_create(rig.conn, POOL_NAME, POOL_BYTES, PMKV_EXCL, NULL, &rig.pool));
 	return 0;
+}
+
+int rig_setup_fresh(void **state)
+{
+	rig_discard();
+	return rig_setup(state);
 }
 
 static int heal_entry(const char *path, const struct stat *st, int type, struct FTW *walk)
@@ -234,17 +269,46 @@ static int remove_entry(const char *path, const struct stat *st, int type, struc
 	return remove(path);
 }
 
-int rig_teardown(void **state)
+void rig_discard(void)
 {
-	int status;
+	int status, removal;
 
-	/* A test that failed may have left the disk stalled. */
-	nftw(rig.root, heal_entry, FILES_MAX, FTW_PHYS);
+	if (!*rig.root)
+		return;
 	status = let_go();
 	if (port_holder >= 0)
 		close(port_holder);
 	port_holder = -1;
-	assert_return_code(nftw(rig.root, remove_entry, FILES_MAX, FTW_DEPTH | FTW_PHYS), errno);
+	removal = nftw(rig.root, remove_entry, FILES_MAX, FTW_DEPTH | FTW_PHYS);
+	*rig.root = '\0';
+	assert_return_code(removal, errno);
 	assert_int_equal(status, 0);
+}
+
+static int delete_pool(const char *name, uint64_t size, void *arg)
+{
+	return pmkv_pool_delete(rig.conn, name);
+}
+
+/* Leaves a new connection to a daemon that has no pool and no other client, if it can. */
+static bool empty_store(void)
+{
+	struct pmkv_stats stats = { .size = sizeof(stats) };
+
+	hang_up();
+	if (!rig.daemon || kill(rig.daemon, SIGCONT) || pmkv_connect(rig.uri, NULL, &rig.conn))
+		return false;
+	for (int tries = 0; tries < 100 && stats.clients != 1; tries++)
+		if (pmkv_stats(rig.conn, &stats))
+			return false;
+	return stats.clients == 1 && !pmkv_pool_list(rig.conn, delete_pool, NULL);
+}
+
+int rig_teardown(void **state)
+{
+	/* A test that failed may have left the disk stalled. */
+	nftw(rig.root, heal_entry, FILES_MAX, FTW_PHYS);
+	if (!target.emulated || !empty_store())
+		rig_discard();
 	return 0;
 }

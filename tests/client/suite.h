@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* One suite for every way to reach a store. Each test has a fresh store, and its own daemon. */
+/*
+ * One suite for every way to reach a store. Each test has a fresh store and its own daemon,
+ * except under emulation, where starting one is slow: there it may inherit them, emptied.
+ */
 #ifndef TESTS_CLIENT_SUITE_H
 #define TESTS_CLIENT_SUITE_H
 
@@ -28,9 +31,14 @@ struct target {
 	const char *pmkvd;
 	const char *shim;
 	const char *scheme;
+	const char *host;   /* of tcp and verbs */
+	const char *folder; /* for the store's files, and the rig's own */
+	const char *device; /* if the store is on devdax instead */
 	long seed;
+	enum pmkv_medium medium;
 	bool embedded;
 	bool on_disk;
+	bool emulated; /* the CPU is, so tests repeat themselves less */
 };
 
 /* What the running test has. */
@@ -38,6 +46,7 @@ struct rig {
 	char root[PATH_BYTES / 2];
 	char data[PATH_BYTES];
 	char uri[PATH_BYTES];
+	uint64_t pool_bytes;
 	pid_t daemon;
 	struct pmkv_conn *conn;
 	struct pmkv_pool *pool;
@@ -51,11 +60,24 @@ struct client {
 extern struct target target;
 extern struct rig rig;
 
+/* How often to do something, or how much of it. */
+static inline unsigned scaled(unsigned usually, unsigned if_emulated)
+{
+	return target.emulated ? if_emulated : usually;
+}
+
 /* rig.c */
 
 int rig_setup(void **state);
 int rig_teardown(void **state);
 #define TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)
+
+/* For a test that expects the shard's counters to start at zero. */
+int rig_setup_fresh(void **state);
+#define FRESH_TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup_fresh, rig_teardown)
+
+/* Stops the daemon and removes the store, if the last test left them. */
+void rig_discard(void);
 
 /* Starts the daemon, if the target has one, and connects; no pool is open. */
 void rig_start(void);
@@ -140,7 +162,8 @@ uint64_t heap_bytes(void);
 /* A visitor that counts into the size_t at @arg. */
 int count_entry(const struct pmkv_entry *entry, void *arg);
 
-/* files.c: the store's files, found without knowing how it names them. */
+/* files.c: the store's files, found without knowing how it names them. On devdax, the first pool.
+ */
 
 #define FILES_MAX 8
 
@@ -183,5 +206,6 @@ int test_outage(void);
 int test_ranges(void);
 int test_memory(void);
 int test_mapped(void);
+int test_rdma(void);
 
 #endif
