@@ -96,7 +96,7 @@ done <<'TABLE'
 "data":"d","default_backend":"mapstore"|data: expected either this or the mapstore
 "data":"d","dax_config":[{"path":"p"}]|data: expected either this or dax_config
 "default_backend":"rocks"|default_backend: expected one of hstore, hstore-cc
-"dax_config":[{"path":"p"},{"path":"q"},{"path":"./p"}]|dax_config: ./p clashes with shards[0]
+"port":5,"dax_config":[{"path":"p"},{"path":"q"},{"path":"./p"}]|dax_config: ./p clashes with shards[1]
 "dax_config":{"path":"p"}|dax_config: expected an array
 "dax_config":[{"addr":1}]|dax_config[0].path: missing
 "dax_config":[{"path":"p","addr":"0xZ"}]|dax_config[0].addr: expected an integer, or a string
