@@ -178,6 +178,7 @@ void direct_copy(struct pmkv_conn *conn);
 /* map.c */
 int map_open(struct pmkv_pool *pool);
 void map_close(struct map *map);
+bool map_get(struct pmkv_op *op);
 size_t map_serve(const struct op_list *list);
 
 /* memory.c; memory_find() returns any that the range touches. */

@@ -130,6 +130,19 @@ static bool get_one(struct pmkv_op *op, const struct store_key *key, uint64_t *b
 	return true;
 }
 
+/* For the short forms: a plain GET on a valid handle. Returns false if the shard must be asked. */
+__attribute__((flatten)) bool map_get(struct pmkv_op *op)
+{
+	uint64_t budget = LOCAL_BYTES_MAX;
+	struct store_key key;
+
+	if (op->pool->conn->call_count || !mapped_get(op) || !op->key ||
+	    op->key_len - 1 >= PMKV_KEY_MAX)
+		return false;
+	key = view_key(&op->pool->map.view, op->key, (uint32_t)op->key_len, true);
+	return get_one(op, &key, &budget);
+}
+
 /* Serves the gets at the start of @list, while nothing is in flight. Returns how many. */
 size_t map_serve(const struct op_list *list)
 {
@@ -146,7 +159,8 @@ size_t map_serve(const struct op_list *list)
 			if (!mapped_get(op))
 				break;
 			keys[begun % WINDOW_GETS] =
-				view_key(&op->pool->map.view, op->key, (uint32_t)op->key_len);
+				view_key(&op->pool->map.view, op->key, (uint32_t)op->key_len,
+					 list->count < WINDOW_GETS / 2);
 		}
 		if (done + WINDOW_GETS / 2 < begun)
 			view_prefetch(&op_at(list, done + WINDOW_GETS / 2)->pool->map.view,

@@ -14,6 +14,11 @@ static int run_one(struct pmkv_pool *pool, struct pmkv_op *op, bool has_results)
 		return failure(&pool->conn->err, -EINVAL, "the place for the result is NULL");
 	op->size = sizeof(*op);
 	op->pool = pool;
+	if (op->opcode == PMKV_OP_GET && map_get(op)) {
+		if (op->result)
+			op_explain(&pool->conn->err, op, op->result);
+		return op->result;
+	}
 	return pmkv_run(pool->conn, op, 1, 0);
 }
 

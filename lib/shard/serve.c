@@ -221,11 +221,12 @@ static void window_fill(struct window *window, struct session *session, const st
 		if (!plain)
 			return;
 		window->keys[i] = store_key(window->stores[i], wire_key(request), request->key_len);
-		store_prefetch_home(window->stores[i], window->keys[i].hash);
 		request = wire_next(request);
+		store_prefetch_home(window->stores[i], window->keys[i].hash,
+				    !i && (const uint8_t *)request == end);
 	} while ((const uint8_t *)request < end && window->count < WINDOW_REQUESTS);
 
-	for (uint32_t i = 0; i < window->count; i++)
+	for (uint32_t i = 0; i < window->count && window->count > 1; i++)
 		store_prefetch_entries(window->stores[i], window->keys[i].hash,
 				       window->requests[i]->opcode == PMKV_OP_PUT);
 }

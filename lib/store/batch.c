@@ -159,14 +159,15 @@ void store_publish(struct store *store)
 	for (uint32_t i = 0; i < batch->change_count; i++) {
 		const struct change *change = &batch->changes[i];
 		const struct home *home = &change->home;
-		int gained;
+		int gained = 0;
 
 		buckets_release(home, change->stored & ~home->hops);
 		if (!change->keys_differ)
 			continue;
 		if (store->ordered)
 			ordered_note(store, change);
-		gained = __builtin_popcountll(home->hops) - __builtin_popcountll(change->stored);
+		for_each_bit(bit, home->hops ^ change->stored)
+			gained += home->hops & BIT(bit) ? 1 : -1;
 		store->count += (uint64_t)gained;
 		if (gained < 0 && home->segment->count <= 2 * MERGE_ENTRIES)
 			sparse[sparse_count++] = first_hash(home->segment);

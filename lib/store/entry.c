@@ -22,11 +22,9 @@ bool entry_sound(const struct store *store, const struct bucket *entry)
 /* Whether the entry is sound. It works on a copy: a plugin may be scribbling on the pool. */
 bool entry_load(const struct store *store, const struct bucket *bucket, struct store_item *item)
 {
-	struct bucket entry = *bucket;
+	struct bucket entry;
 
-	/* Keeps the compiler from reading the pool again in place of the copy. */
-	__asm__ volatile("" : "+m"(entry));
-	if (unlikely(!entry_fits(&entry, offset_of(store, store->table))))
+	if (unlikely(!entry_copy(&entry, bucket, offset_of(store, store->table))))
 		return false;
 	entry_unpack(store->base, &entry, bucket, item);
 	return true;

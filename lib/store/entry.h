@@ -64,6 +64,15 @@ static inline bool entry_fits(const struct bucket *entry, uint64_t end)
 	       within_heap(end, entry->value.offset, value_extent_bytes(entry->value.len));
 }
 
+/* As entry_fits(), on a copy, since another process may be changing the pool. */
+static inline bool entry_copy(struct bucket *copy, const struct bucket *bucket, uint64_t end)
+{
+	*copy = *bucket;
+	/* Keeps the compiler from reading the pool again in place of the copy. */
+	__asm__ volatile("" : "+m"(*copy));
+	return entry_fits(copy, end);
+}
+
 /* @entry fits the pool at @base. It is @bucket, or a copy of that. */
 static inline void entry_unpack(const uint8_t *base, const struct bucket *entry,
 				const struct bucket *bucket, struct store_item *item)

@@ -111,6 +111,8 @@ static inline uint32_t hop_target(uint32_t home, uint64_t bit)
 	return (uint32_t)(home + bit * (bit + 1) / 2) % SEGMENT_BUCKETS;
 }
 
+#define LIKELY_HOPS 5U /* nineteen entries in twenty lie within these */
+
 #define PAYLOAD_BYTES	     32U
 #define KEY_BESIDE_REF_MAX   16U
 #define KEY_BESIDE_OWNER_MAX 8U
@@ -155,6 +157,14 @@ struct bucket {
 };
 static_assert(sizeof(struct bucket) == LINE_BYTES, "format changed");
 static_assert(SEGMENT_BUCKETS * sizeof(struct bucket) == CHUNK_BYTES, "a segment is a chunk");
+
+/* A key that is @alone has no others to fill the wait for its hop word, so guess at its entry. */
+static inline void home_prefetch(const struct bucket *buckets, uint32_t home, bool alone)
+{
+	__builtin_prefetch(&buckets[home]);
+	for (uint32_t bit = 1; alone && bit < LIKELY_HOPS; bit++)
+		__builtin_prefetch(&buckets[hop_target(home, bit)]);
+}
 
 /* The entry: all of a bucket but its hop word. */
 #define ENTRY_BYTES (sizeof(struct bucket) - offsetof(struct bucket, version))

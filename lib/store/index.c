@@ -2,11 +2,13 @@
 /* The hopscotch index within one segment: finding a key, and finding it a bucket. */
 #include "store/internal.h"
 
-void store_prefetch_home(const struct store *store, uint64_t hash)
+void store_prefetch_home(const struct store *store, uint64_t hash, bool alone)
 {
 	uint32_t chunk = chunk_of_hash(store, hash);
 
-	__builtin_prefetch(&buckets_of(store, chunk)[hash_home(hash)]);
+	home_prefetch(buckets_of(store, chunk), hash_home(hash), alone);
+	__builtin_prefetch(&store->segments[chunk].used[hash_home(hash) / 64]);
+	__builtin_prefetch(&store->segments[chunk]);
 }
 
 void store_prefetch_entries(const struct store *store, uint64_t hash, bool write)

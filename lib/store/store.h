@@ -133,8 +133,9 @@ int store_usage(struct store *store, struct store_usage *usage);
 
 struct store_key store_key(const struct store *store, const void *data, uint32_t len);
 
-/* Hints for a batch: the first for every key, then the second, then the operations. */
-void store_prefetch_home(const struct store *store, uint64_t hash);
+/* Hints: the first for every key; then, unless the key is @alone, the second; then the operations.
+ */
+void store_prefetch_home(const struct store *store, uint64_t hash, bool alone);
 void store_prefetch_entries(const struct store *store, uint64_t hash, bool write);
 
 int store_lookup(struct store *store, const struct store_key *key, struct store_item *item);

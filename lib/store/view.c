@@ -44,14 +44,13 @@ static uint64_t hop_load(const struct bucket *home)
 	return __atomic_load_n(&home->hop, __ATOMIC_ACQUIRE);
 }
 
-struct store_key view_key(const struct view *view, const void *data, uint32_t len)
+struct store_key view_key(const struct view *view, const void *data, uint32_t len, bool alone)
 {
 	uint64_t hash = key_hash(data, len, view->seed);
-	const struct bucket *buckets = buckets_at(view, chunk_of(view, hash));
+	uint32_t chunk = chunk_of(view, hash);
 
-	/* Nine entries in ten are at home or in the next bucket. */
-	__builtin_prefetch(&buckets[hash_home(hash)]);
-	__builtin_prefetch(&buckets[hop_target(hash_home(hash), 1)]);
+	home_prefetch(buckets_at(view, chunk), hash_home(hash), alone);
+	__builtin_prefetch(&view_slots(view->head)[chunk]);
 	return (struct store_key){ data, len, false, hash };
 }
 
@@ -60,7 +59,7 @@ void view_prefetch(const struct view *view, uint64_t hash)
 	const struct bucket *buckets = buckets_at(view, chunk_of(view, hash));
 	uint32_t home = hash_home(hash);
 
-	for_each_bit(bit, hop_load(&buckets[home]) & SEALED_MASK & ~(BIT(0) | BIT(1)))
+	for_each_bit(bit, hop_load(&buckets[home]) & SEALED_MASK & ~BIT(0))
 		__builtin_prefetch(&buckets[hop_target(home, bit)]);
 }
 
@@ -97,21 +96,25 @@ int view_lookup(const struct view *view, const struct store_key *key, struct sig
 		return -EAGAIN;
 
 	for_each_bit(bit, word & SEALED_MASK) {
-		*entry = buckets[hop_target(home, bit)];
-		/* Keeps the compiler from reading the pool again in place of the copy. */
-		__asm__ volatile("" : "+m"(*entry));
-		if (unlikely(!entry_fits(entry, end) || hash_home(entry->hash) != home))
-			return -EAGAIN;
-		if (entry->hash != key->hash)
+		const struct bucket *bucket = &buckets[hop_target(home, bit)];
+
+		if (bucket->hash != key->hash)
 			continue;
 		/* A plugin may be changing a raw value, and no stamp would show it. */
-		if (unlikely(entry->shape & SHAPE_RAW))
+		if (unlikely(!entry_copy(entry, bucket, end) || entry->shape & SHAPE_RAW))
 			return -EAGAIN;
 		entry_unpack(view->base, entry, entry, item);
 		/* Only the store can tell a collision from a damaged key. */
 		return item->key_len == key->len && !memcmp(item->key, key->data, key->len)
 			       ? 0
 			       : -EAGAIN;
+	}
+
+	/* The key is missing only if no damaged entry could have been it. */
+	for_each_bit(bit, word & SEALED_MASK) {
+		if (!entry_copy(entry, &buckets[hop_target(home, bit)], end) ||
+		    hash_home(entry->hash) != home)
+			return -EAGAIN;
 	}
 	return -ENOENT;
 }
@@ -120,5 +123,9 @@ bool view_read(const struct sighting *sighting, uint32_t offset, uint32_t len, v
 {
 	struct blocks value = item_blocks(&sighting->item);
 
+	if (!value.sums) {
+		memcpy(buf, value.data + offset, len);
+		return true;
+	}
 	return !blocks_read(&value, offset, len, buf);
 }

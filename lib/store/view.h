@@ -73,8 +73,8 @@ struct sighting {
 bool view_attach(struct view *view, const void *head, uint64_t head_bytes, const uint8_t *base,
 		 uint64_t pool_bytes);
 
-/* Hashes a key and starts to fetch its home; the second call then fetches the home's entries. */
-struct store_key view_key(const struct view *view, const void *data, uint32_t len);
+/* Hashes a key and starts to fetch its home. Unless it is @alone, the second call follows. */
+struct store_key view_key(const struct view *view, const void *data, uint32_t len, bool alone);
 void view_prefetch(const struct view *view, uint64_t hash);
 
 /* 0 or -ENOENT, if view_held() agrees afterwards; or -EAGAIN for any doubt: ask the store. */
