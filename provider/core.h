@@ -124,8 +124,11 @@ struct pv_cq {
 	atomic_bool woken;
 
 	uint32_t polls;
-	uint32_t tick;	    /* counts the milliseconds in which the queue was polled */
-	uint32_t hot_ticks; /* while above 0, every poll asks epoll */
+	uint32_t tick;		    /* counts the milliseconds in which the queue was polled */
+	uint32_t hot_ticks;	    /* while above 0, every poll asks epoll */
+	const struct pv_ep *talker; /* whose socket last moved data; only ever compared */
+	bool polled_socket;	    /* the last poll asked a socket itself */
+	uint32_t socket_polls;
 	uint64_t next_tick_ns;
 	uint64_t accept_retry_ns; /* when to try the listeners again, or 0 */
 
@@ -202,6 +205,7 @@ __attribute__((format(printf, 3, 4))) void cq_log(struct pv_cq *cq, int level, c
 						  ...);
 
 int cq_watch(struct pv_cq *cq, struct watch *watch, uint32_t events);
+void cq_rewatch(struct pv_cq *cq, struct watch *watch, uint32_t events);
 void cq_unwatch(struct pv_cq *cq, struct watch *watch);
 
 /* Runs the handlers of the watches that have events; waits for one as epoll_wait() does. */

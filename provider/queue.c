@@ -11,9 +11,10 @@
 #include "sock.h"
 
 #define TICK_NS		NS_PER_MS
-#define QUIET_TICKS	4U /* without traffic, before an endpoint is no longer polled for */
-#define POLLS_PER_CLOCK 4U /* while every poll finds events */
-#define EVENTS_MAX	64 /* taken from epoll at once */
+#define QUIET_TICKS	4U  /* without traffic, before an endpoint is no longer polled for */
+#define POLLS_PER_CLOCK 4U  /* while every poll finds events */
+#define POLLS_PER_EPOLL 32U /* while one socket is polled without it */
+#define EVENTS_MAX	64  /* taken from epoll at once */
 
 static int epoll_add(struct pv_cq *cq, struct watch *watch, uint32_t events)
 {
@@ -29,6 +30,12 @@ int cq_watch(struct pv_cq *cq, struct watch *watch, uint32_t events)
 	if (!rc)
 		cq->sockets++;
 	return rc;
+}
+
+void cq_rewatch(struct pv_cq *cq, struct watch *watch, uint32_t events)
+{
+	epoll_ctl(cq->epoll_fd, EPOLL_CTL_MOD, watch->fd,
+		  &(struct epoll_event){ .events = events, .data.ptr = watch });
 }
 
 void cq_unwatch(struct pv_cq *cq, struct watch *watch)
@@ -260,11 +267,13 @@ size_t pv_cq_poll(struct pv_cq *cq, struct pv_wc *wc, size_t max)
 	uint64_t now_ns;
 	size_t count;
 
-	if (cq->armed || cq->hot_ticks) {
+	if (cq->armed || cq->hot_ticks ||
+	    (cq->polled_socket && !(++cq->socket_polls % POLLS_PER_EPOLL))) {
 		cq->armed = false;
 		cq_dispatch(cq, 0);
 	}
 	cq_poll_devices(cq);
+	cq->polled_socket = false;
 	count = serve(cq, wc, max);
 	if (!cq->sockets) {
 		cq->hot_ticks = 0;

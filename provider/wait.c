@@ -110,8 +110,8 @@ void pv_cq_wait(struct pv_cq *cq, uint64_t idle_since_ns, uint64_t deadline_ns)
 		sleep_until(cq, deadline_ns);
 	else if (may_yield && (cq->crowded || idle_ns >= SPIN_NS))
 		yield(cq, now_ns);
-	else
-		spin(cq);
+	else if (!cq->polled_socket && !cq->hot_ticks)
+		spin(cq); /* which cannot see a socket's data */
 }
 
 uint64_t pv_cq_moves(const struct pv_cq *cq)

@@ -102,6 +102,8 @@ static bool visit(const struct store_item *item, void *arg)
 	struct wire_entry entry = { item->version, item->value_len, item->key_len, 0 };
 	bool match = !item->allocation && key_matches(search, item);
 
+	/* From the first entry: reaching it may take longer than a slice. */
+	search->end_ns = search->end_ns ?: monotonic_ns() + SLICE_NS;
 	if (search->rc || (!match && is_range(search)))
 		return false;
 	match = match && item->version >= search->query.since_ns &&
@@ -155,7 +157,6 @@ static int search_run(struct search *search)
 		scan.from_len = search->pattern_len;
 		scan.inclusive = true;
 	}
-	search->end_ns = monotonic_ns() + SLICE_NS;
 	rc = store_scan(search->call->pool->store, &scan);
 	if (rc != -EUCLEAN)
 		return call_store_result(search->call, rc) ?: search->rc;

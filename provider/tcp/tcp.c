@@ -11,11 +11,17 @@
 #include "stream.h"
 
 #define BUFFER_BYTES (32 * KIB) /* gathers small frames; longer bodies bypass it */
+#define GATHER_BYTES KIB
 
 /* A host that vanishes from a quiet connection is given up after 25 s. */
 #define KEEPALIVE_IDLE_S     10
 #define KEEPALIVE_INTERVAL_S 5
 #define KEEPALIVE_PROBES     3
+
+#define EVENTS (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
+
+/* After this many transfers with no other's between, a socket is polled without epoll. */
+#define LONE_TRANSFERS 32U
 
 static const struct greeting greeting = { .magic = "pmkv-tcp", .version = 1 };
 
@@ -23,6 +29,7 @@ static const struct greeting greeting = { .magic = "pmkv-tcp", .version = 1 };
 struct tcp_ep {
 	bool may_read;
 	bool may_write;
+	uint32_t streak; /* of transfers, up to LONE_TRANSFERS */
 	uint32_t greeting_seen;
 	size_t start, end; /* of the unread bytes in the buffer */
 	struct stream stream;
@@ -34,12 +41,71 @@ static struct tcp_ep *to_tcp(struct stream *stream)
 	return container_of(stream, struct tcp_ep, stream);
 }
 
-static ssize_t tcp_write(struct stream *stream, const struct iovec *iov, size_t count, size_t len)
+static bool is_lone(const struct tcp_ep *tcp)
+{
+	return tcp->streak == LONE_TRANSFERS;
+}
+
+/* Leaves the socket to epoll again, which reports at once what is ready already. */
+static void tcp_doze(struct pv_ep *ep)
+{
+	struct tcp_ep *tcp = to_tcp(to_stream(ep));
+
+	if (is_lone(tcp))
+		cq_rewatch(ep->cq, &tcp->stream.socket, EVENTS);
+	tcp->streak = 0;
+}
+
+/* Epoll adds a system call to each receive, and a wake-up to each of the peer's sends. */
+static void note_transfer(struct tcp_ep *tcp)
+{
+	struct pv_cq *cq = tcp->stream.ep.cq;
+
+	if (cq->talker != &tcp->stream.ep)
+		tcp_doze(&tcp->stream.ep);
+	cq->talker = &tcp->stream.ep;
+	if (is_lone(tcp))
+		return;
+	cq_keep_hot(cq);
+	if (++tcp->streak == LONE_TRANSFERS)
+		cq_rewatch(cq, &tcp->stream.socket, EPOLLRDHUP | EPOLLET);
+}
+
+static void tcp_progress(struct pv_ep *ep)
+{
+	struct tcp_ep *tcp = to_tcp(to_stream(ep));
+
+	if (is_lone(tcp) && ep->cq->talker != ep)
+		tcp_doze(ep);
+	if (is_lone(tcp)) {
+		ep->cq->polled_socket = true;
+		tcp->may_read = tcp->may_write = true;
+		/* First, so that a receive that finds nothing does not delay it. */
+		stream_flush(&tcp->stream);
+	}
+	if (!ep->status)
+		stream_progress(ep);
+}
+
+/* For a few bytes, a copy costs less than the kernel's reading of a vector. */
+static ssize_t send_all(int fd, const struct iovec *iov, size_t count, size_t len)
 {
 	struct msghdr message = { .msg_iov = (struct iovec *)iov, .msg_iovlen = count };
-	ssize_t sent = sendmsg(stream->socket.fd, &message, MSG_NOSIGNAL);
+	char bytes[GATHER_BYTES];
+	char *at = bytes;
 
-	cq_keep_hot(stream->ep.cq);
+	if (len > sizeof(bytes))
+		return sendmsg(fd, &message, MSG_NOSIGNAL);
+	for (size_t i = 0; i < count; i++)
+		at = mempcpy(at, iov[i].iov_base, iov[i].iov_len);
+	return send(fd, bytes, len, MSG_NOSIGNAL);
+}
+
+static ssize_t tcp_write(struct stream *stream, const struct iovec *iov, size_t count, size_t len)
+{
+	ssize_t sent = send_all(stream->socket.fd, iov, count, len);
+
+	note_transfer(to_tcp(stream));
 	if (sent >= 0)
 		return sent;
 	to_tcp(stream)->may_write = false;
@@ -59,7 +125,7 @@ static size_t receive(struct tcp_ep *tcp, void *buf, size_t len)
 	/* A short read emptied the socket, and more bytes will bring another event. */
 	tcp->may_read = got == (ssize_t)len;
 	if (got > 0) {
-		cq_keep_hot(tcp->stream.ep.cq);
+		note_transfer(tcp);
 		return (size_t)got;
 	}
 	if (!got || errno != EAGAIN)
@@ -142,7 +208,7 @@ static int start(struct stream *stream)
 			return -errno;
 	}
 	cq_keep_hot(stream->ep.cq);
-	return cq_watch(stream->ep.cq, &stream->socket, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET);
+	return cq_watch(stream->ep.cq, &stream->socket, EVENTS);
 }
 
 static void tcp_accept(struct pv_ep *ep)
@@ -165,8 +231,9 @@ static const struct ep_ops tcp_ops = {
 	.post = stream_post,
 	.reg = stream_reg,
 	.dereg = stream_dereg,
-	.progress = stream_progress,
+	.progress = tcp_progress,
 	.pending = stream_pending,
+	.doze = tcp_doze,
 	.disconnect = stream_disconnect,
 	.destroy = tcp_destroy,
 };
