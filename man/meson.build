@@ -1,12 +1,15 @@
 install_man(
   'pmkv-bench.1',
   'pmkvadm.1',
+  'pmkv.4',
   'pmkv-dump.5',
   'pmkv-format.5',
   'pmkv-journal.5',
+  'pmkv-regions.5',
   'pmkvd.conf.5',
   'pmkv.7',
   'pmkv-architecture.7',
+  'pmkv-dax.7',
   'pmkv-performance.7',
   'pmkv-protocol.7',
   'pmkv-provider.7',
@@ -16,6 +19,8 @@ install_man(
 # Each page of section 3, with the other functions that it describes.
 library_pages = {
   'pmkv_connect': ['pmkv_disconnect'],
+  'pmkv_device_format': [],
+  'pmkv_device_list': [],
   'pmkv_errmsg': [],
   'pmkv_find': ['pmkv_iterate'],
   'pmkv_get': ['pmkv_free', 'pmkv_get_into'],

@@ -9,10 +9,12 @@
 #include "media/health.h"
 #include "media/mapping.h"
 #include "media/regions.h"
+#include "media/window.h"
 
 struct devdax {
 	struct catalog catalog;
 	struct regions regions;
+	bool shared; /* its pools are likely to be */
 	size_t count;
 	struct device **devices;
 	struct volume *volumes; /* one for each device */
@@ -22,6 +24,7 @@ struct pool {
 	struct direct direct;
 	struct devdax *home;
 	struct mapping map; /* of whole units, so it may pass the pool's size */
+	struct window window;
 	char name[PMKV_NAME_MAX + 1];
 };
 
@@ -111,6 +114,7 @@ static void unmap_beyond(struct pool *pool)
 static void set_size(struct pool *pool, uint64_t size)
 {
 	pool->map.size = align_up(size, UNIT_BYTES);
+	window_resize(&pool->window, size, pool->home->shared);
 	pool->direct.media.size = size;
 }
 
@@ -150,11 +154,15 @@ static int pool_extend(struct media *media, uint64_t size, struct error *err)
 
 static int pool_share(struct media *media, bool writable, struct error *err)
 {
-	return failure(err, -EOPNOTSUPP, "a pool on devdax is shared through pmkv.ko");
+	struct pool *pool = pool_of(media);
+
+	return direct_check_share(&pool->direct, err)
+		       ?: window_share(&pool->window, pool->name, writable, err);
 }
 
 static void pool_free(struct pool *pool)
 {
+	window_close(&pool->window);
 	poison_unwatch(&pool->direct.poison);
 	mapping_close(&pool->map);
 	free(pool);
@@ -195,6 +203,7 @@ static int pool_open(struct devdax *dax, const struct holding *holding, struct p
 	}
 	snprintf(pool->name, sizeof(pool->name), "%s", holding->record.name);
 	pool->home = dax;
+	window_init(&pool->window, pool->map.base);
 	pool->direct.catalog = &dax->catalog;
 	pool->direct.name = pool->name;
 	pool->direct.media.base = pool->map.base;
@@ -330,6 +339,7 @@ int devdax_open(const struct catalog_opts *opts, struct catalog **out, struct er
 		count++;
 	catalog_init(&dax->catalog, &devdax_ops, opts);
 	dax->catalog.info = (struct catalog_info){ PMKV_MEDIUM_PMEM, PMKV_DURABILITY_POWER, false };
+	dax->shared = !opts->embedded || opts->shared;
 	dax->devices = calloc(count, sizeof(struct device *));
 	dax->volumes = calloc(count, sizeof(*dax->volumes));
 	if (!dax->devices || !dax->volumes)

@@ -11,6 +11,8 @@
 #include "media/health.h"
 
 #define DEVICE_MIN_BYTES (TABLE_COPIES * TABLE_SLOT_BYTES + UNIT_BYTES)
+/* A scan reads all that sysfs has on NVDIMMs. */
+#define SCAN_PERIOD_NS (10 * NS_PER_S)
 
 static int cannot_open(const char *path, int rc, struct error *err)
 {
@@ -80,8 +82,12 @@ static int map_whole(struct device *device)
 
 void device_scan(struct device *device)
 {
-	if (*device->info.namespace)
-		health_cover_bad_blocks(device->fd, &device->direct.poison);
+	uint64_t last_ns = atomic_load(&device->scanned_ns);
+
+	if (!*device->info.namespace || (last_ns && monotonic_ns() - last_ns < SCAN_PERIOD_NS))
+		return;
+	health_cover_bad_blocks(device->fd, &device->direct.poison);
+	atomic_store(&device->scanned_ns, monotonic_ns());
 }
 
 int device_open(const char *path, struct device **out, struct volume *volume, struct error *err)

@@ -12,6 +12,7 @@ struct device {
 	struct dax_info info;
 	int fd;
 	uint64_t stamp; /* from health_stamp() */
+	_Atomic uint64_t scanned_ns;
 	char path[];
 };
 
@@ -19,7 +20,7 @@ struct device {
 int device_open(const char *path, struct device **out, struct volume *volume, struct error *err);
 void device_close(struct device *device);
 
-/* Covers the bad blocks that are known by now. */
+/* Covers the bad blocks that have become known, unless it has looked just now. */
 void device_scan(struct device *device);
 
 /* As volume_format(). */

@@ -23,6 +23,7 @@ media_sources = files(
   'replay.c',
   'stream.c',
   'volume.c',
+  'window.c',
   'wipe.c',
   'writer.c',
 )

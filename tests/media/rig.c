@@ -54,13 +54,21 @@ static void wake(void *woken)
 	sem_post(woken);
 }
 
+static void keep_line(void *logged, int level, const char *text)
+{
+	error_set(logged, "%s", text);
+}
+
 int rig_open(struct rig *rig)
 {
 	struct catalog_opts opts = {
 		.path = rig->flavour == ANONYMOUS ? NULL : rig->path,
+		.more_paths = rig->more_paths,
 		.embedded = rig->flavour == EMBEDDED,
 		.wake = wake,
 		.wake_arg = &rig->woken,
+		.log = keep_line,
+		.log_arg = &rig->logged,
 		.journal_bytes = rig->journal_bytes,
 	};
 

@@ -36,10 +36,12 @@ struct rig {
 	enum flavour flavour;
 	char root[64];
 	char path[96]; /* the store's, under root */
+	const char *const *more_paths;
 	uint64_t journal_bytes;
 	struct catalog *catalog;
 	struct media *media;
 	struct error err;
+	struct error logged; /* the catalog's last line */
 	sem_t woken;
 };
 

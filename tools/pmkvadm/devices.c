@@ -95,7 +95,7 @@ static void advise_on_host(struct inventory *inventory, rlim_t memlock)
 		       "no device, so use shm: or tcp://; for a software one, run: rdma link add rxe0 type rxe netdev INTERFACE");
 	else if (memlock < MEMLOCK_AMPLE_BYTES)
 		advise(inventory, "memlock",
-		       "RDMA locks the memory of each transfer; raise the limit with ulimit -l unlimited, or LimitMEMLOCK=infinity");
+		       "RDMA locks 512 KiB for each connection, and each large value in transfer; raise the limit with ulimit -l unlimited, or LimitMEMLOCK=infinity");
 	if (!count[PMKV_DEVICE_DEVDAX] && !count[PMKV_DEVICE_FSDAX])
 		advise(inventory, "dax",
 		       "no device, so use a directory: on a disk it gives durability power, and on tmpfs process");
