@@ -67,10 +67,12 @@ size_t holdings_encode(const struct regions *regions, const struct volume *volum
 	LIST_FOREACH(holding, &regions->holdings, link) {
 		struct pool_record record = holding->record;
 		size_t end = len + sizeof(record);
+		/* Not so for loans that this home has disowned. */
+		bool home = record.home == self && holding->regions[0].device == self;
 
 		record.region_count = 0;
 		for (uint32_t i = 0; i < holding->record.region_count; i++) {
-			if (record.home != self && holding->regions[i].device != self)
+			if (!home && holding->regions[i].device != self)
 				continue;
 			if (out)
 				memcpy(out + end, &holding->regions[i], sizeof(struct region));

@@ -35,21 +35,32 @@ static int prepare_save(const struct regions *regions, const struct holding *cha
 	return *buffer ? 0 : failure(err, -ENOMEM, "out of memory");
 }
 
-/* Saves the tables of the volumes on which @changed lies: the lenders', and then the home's. */
+static int save_one(const struct regions *regions, struct volume *volume, uint8_t *buffer,
+		    struct error *err)
+{
+	return volume_save(volume, buffer, holdings_encode(regions, volume, buffer), err);
+}
+
+/*
+ * Saves the tables of the volumes on which @changed lies. A loan is made before the home lists
+ * it, and withdrawn after the home has given it up: the next start may have only one of them.
+ */
 static int save(const struct regions *regions, const struct holding *changed, uint8_t *buffer,
 		struct error *err)
 {
 	struct volume *home = volume_named(regions, changed->record.home);
 	int rc = 0;
 
-	for (size_t i = 0; !rc && i <= regions->count; i++) {
-		struct volume *volume = i < regions->count ? &regions->volumes[i] : home;
+	if (home && changed->record.dying && holding_lies_on(changed, home))
+		rc = save_one(regions, home, buffer, err);
+	for (size_t i = 0; !rc && i < regions->count; i++) {
+		struct volume *lender = &regions->volumes[i];
 
-		if (volume && holding_lies_on(changed, volume) &&
-		    (volume != home || i == regions->count))
-			rc = volume_save(volume, buffer, holdings_encode(regions, volume, buffer),
-					 err);
+		if (lender != home && holding_lies_on(changed, lender))
+			rc = save_one(regions, lender, buffer, err);
 	}
+	if (!rc && home && !changed->record.dying)
+		rc = save_one(regions, home, buffer, err);
 	free(buffer);
 	return rc;
 }

@@ -3,8 +3,8 @@
  * Which pool holds which units of a set of volumes, as pmkv-regions(5) describes it.
  *
  * Volumes have no order and no fixed company. A pool's home lists all its regions, and each
- * other volume lists those that it has lent. Lenders are saved first, so the home's save is the
- * commit. Calls may run at once on different threads, each on a different name.
+ * other volume lists those that it has lent. The home's save is the commit of each change.
+ * Calls may run at once on different threads, each on a different name.
  */
 #ifndef MEDIA_REGIONS_H
 #define MEDIA_REGIONS_H

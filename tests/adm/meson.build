@@ -15,7 +15,7 @@ foreach script : ['keys', 'trees']
   endforeach
 endforeach
 
-foreach script : ['usage', 'dumps', 'faults', 'terminal', 'demo']
+foreach script : ['usage', 'devices', 'dumps', 'faults', 'terminal', 'demo']
   test(
     'adm ' + script,
     find_program(script + '.sh'),

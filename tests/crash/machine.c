@@ -9,11 +9,17 @@
 #include "sim_disk.h"
 
 static const char *const activity_names[] = {
-	[CREATING] = "creating the pool",     [RECOVERING] = "recovering",
-	[APPLYING] = "applying an operation", [APPLYING_ATOMIC] = "applying an atomic change",
-	[SEALING] = "sealing a value",	      [PUBLISHING] = "publishing",
-	[COMMITTING] = "committing",	      [GROWING] = "growing the pool",
-	[CHECKING] = "checking the pool",     [CLOSING] = "closing the pool",
+	[CREATING] = "creating the pool",
+	[RECOVERING] = "recovering",
+	[APPLYING] = "applying an operation",
+	[APPLYING_ATOMIC] = "applying an atomic change",
+	[SEALING] = "sealing a value",
+	[PUBLISHING] = "publishing",
+	[COMMITTING] = "committing",
+	[GROWING] = "growing the pool",
+	[CHECKING] = "checking the pool",
+	[CLOSING] = "closing the pool",
+	[SLICING] = "writing a range or a slice",
 	[DELETING] = "deleting the pool",
 };
 

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "devices.h"
 #include "machine.h"
 
 #define START_NS (1700000000 * NS_PER_S)
@@ -24,16 +25,17 @@
 #define FILE_SHARE 4U
 
 static const char usage[] =
-	"usage: crash [--images N] [--seed S] [--medium pmem|file]\n"
+	"usage: crash [--images N] [--seed S] [--medium pmem|file|devdax]\n"
 	"\n"
 	"Runs whole rounds, with seeds S, S+1 and so on, until N crash images have been\n"
 	"checked and every kind of event has been met. The defaults are 20000 images,\n"
-	"seed 1 and both media.\n";
+	"seed 1, and pmem and file. With devdax, the subject is the region table.\n";
 
 struct options {
 	uint64_t images;
 	uint64_t seed;
 	enum medium medium; /* MEDIUM_COUNT for both */
+	bool devdax;
 };
 
 static const struct machine_ops *const machine_kinds[MEDIUM_COUNT] = {
@@ -88,7 +90,7 @@ static enum medium parse_medium(const char *text)
 		if (strcasecmp(text, medium_names[medium]) == 0)
 			return medium;
 	}
-	errx(2, "--medium is unknown: give pmem or file");
+	errx(2, "--medium is unknown: give pmem, file or devdax");
 }
 
 static struct options parse_options(int argc, char **argv)
@@ -108,6 +110,8 @@ static struct options parse_options(int argc, char **argv)
 			options.images = parse_number("images", optarg, 1);
 		else if (option == 's')
 			options.seed = parse_number("seed", optarg, 0);
+		else if (option == 'm' && !strcasecmp(optarg, "devdax"))
+			options.devdax = true;
 		else if (option == 'm')
 			options.medium = parse_medium(optarg);
 		else
@@ -120,14 +124,41 @@ static struct options parse_options(int argc, char **argv)
 	return options;
 }
 
+static void begin_round(const char *medium, uint64_t seed)
+{
+	snprintf(replay, sizeof(replay), "replay with: --medium %s --seed %" PRIu64 " --images 1\n",
+		 medium, seed);
+	alarm(ROUND_LIMIT_S);
+}
+
+static int conclude(bool complete, uint64_t images, uint64_t rounds)
+{
+	if (!complete)
+		errx(1, "a count is zero: the workload no longer reaches that event");
+	printf("\n%" PRIu64 " images in %" PRIu64 " rounds: nothing lost, torn or leaked\n", images,
+	       rounds);
+	return 0;
+}
+
+static int run_devdax(struct options options)
+{
+	uint64_t images = 0;
+	uint64_t rounds = 0;
+
+	for (; images < options.images; rounds++) {
+		begin_round("devdax", options.seed + rounds);
+		shutdowns_check(options.seed + rounds);
+		images += devices_round(options.seed + rounds);
+	}
+	return conclude(devices_report(), images, rounds);
+}
+
 static void run_round(enum medium medium, uint64_t seed, struct tally *tally)
 {
 	struct round *round = must(calloc(1, sizeof(*round)));
 	struct machine *machine = machine_new(machine_kinds[medium], round, seed);
 
-	snprintf(replay, sizeof(replay), "replay with: --medium %s --seed %" PRIu64 " --images 1\n",
-		 medium_names[medium], seed);
-	alarm(ROUND_LIMIT_S);
+	begin_round(medium_names[medium], seed);
 	simulated_ns = START_NS;
 	round->tally = tally;
 	machine->watched = true;
@@ -151,6 +182,8 @@ int main(int argc, char **argv)
 	mallopt(M_MMAP_MAX, 0);
 	mallopt(M_TRIM_THRESHOLD, INT_MAX);
 	catch_failures();
+	if (options.devdax)
+		return run_devdax(options);
 
 	while (images < options.images) {
 		enum medium medium = options.medium;
@@ -171,9 +204,5 @@ int main(int argc, char **argv)
 		complete &= tally_complete(&tallies[medium], medium);
 	}
 	tally_report(tallies);
-	if (!complete)
-		errx(1, "a count is zero: the workload no longer reaches that event");
-	printf("\n%" PRIu64 " images in %" PRIu64 " rounds: nothing lost, torn or leaked\n",
-	       *pmem_images + *file_images, rounds);
-	return 0;
+	return conclude(complete, *pmem_images + *file_images, rounds);
 }

@@ -2,12 +2,14 @@
 simulator = static_library(
   'simulator',
   'crash.c',
+  'devices.c',
   'loss.c',
   'machine.c',
   'machine_file.c',
   'machine_pmem.c',
   'main.c',
   'model.c',
+  'shutdowns.c',
   'sim_disk.c',
   'sim_file.c',
   'sim_pmem.c',
@@ -24,6 +26,8 @@ crash = executable(
   link_args: '-Wl,--wrap=clock_gettime',
 )
 
+test('crash-devdax', crash, args: ['--medium', 'devdax', '--images', '50000'], timeout: 600)
+
 if get_option('b_sanitize') == 'none' and get_option('optimization') not in ['0', 'g']
   test('crash', crash, args: ['--images', '30000'], timeout: 600)
   test(
@@ -36,3 +40,8 @@ if get_option('b_sanitize') == 'none' and get_option('optimization') not in ['0'
 else
   test('crash', crash, args: ['--images', '2000'], timeout: 600)
 endif
+
+test(
+  'crash-livelock',
+  executable('livelock', 'livelock.c', 'loss.c', 'sim_pmem.c', dependencies: store),
+)

@@ -284,7 +284,87 @@ static int apply_reserved(struct request *request)
 	op->extent = NULL;
 	if (rc)
 		store_cancel(store, &extent);
+	machine_count(machine, EVENT_DIRECT_PUT, !rc);
 	return rc;
+}
+
+/* Puts a value while another's writer, who will never commit, has a part of its own sealed. */
+static int apply_beside_dead_writer(struct request *request)
+{
+	struct machine *machine = request->machine;
+	struct store *store = machine->store;
+	uint32_t len = rng_between(&machine->rng, BLOCK_BYTES + 1, 2 * BLOCK_BYTES);
+	struct store_extent extent;
+	int rc;
+
+	machine->activity = SEALING;
+	if (patiently(store, store_reserve(store, len, &extent)))
+		return apply(request);
+	fill(&machine->rng, extent.data, len);
+	store_seal(store, &extent, 1);
+	rc = apply(request);
+	store_publish(store);
+	store_cancel(store, &extent);
+	machine_count(machine, EVENT_DEAD_WRITER, 1);
+	return rc;
+}
+
+/* As the shard does a range write, or a long put that came in a message or from shared memory. */
+static int apply_sliced(struct request *request)
+{
+	struct machine *machine = request->machine;
+	struct store *store = machine->store;
+	struct store_op *op = request->ops;
+	enum event event = op->opcode == PMKV_OP_PUT ? EVENT_SLICED_PUT : EVENT_SHORT_WRITE;
+	struct store_draft draft = { 0 };
+	int rc;
+
+	machine->activity = SLICING;
+	while ((rc = patiently(store, store_apply_slice(store, op, &draft, 1))) == -EINPROGRESS) {
+		event = op->opcode == PMKV_OP_PUT ? event : EVENT_SLICED_WRITE;
+		if (rng_one_in(&machine->rng, 4))
+			store_publish(store);
+	}
+	machine_count(machine, event, !rc);
+	return rc;
+}
+
+/* Overwrites a range of a value that is not empty: a few bytes, some thousands, or most of it. */
+static void add_write(struct request *request, uint32_t key)
+{
+	static const uint32_t longest[] = { 20, 12 * KIB, MODEL_VALUE_MAX_BYTES };
+	struct machine *machine = request->machine;
+	struct store *store = machine->store;
+	struct rng *rng = &machine->rng;
+	struct key_state state = machine->model.states[key];
+	struct store_op *op = add_op(request, PMKV_OP_WRITE, key);
+	uint8_t *value = must(malloc(state.len));
+	uint32_t most = longest[rng_below(rng, ARRAY_SIZE(longest))];
+	struct store_item item;
+
+	if (patiently(store, store_lookup(store, &op->key, &item)) || item.value_len != state.len ||
+	    store_read(store, &item, value) || hash64(value, state.len, 0) != state.sum)
+		machine_fail(machine, "key %u does not hold what was last written", key);
+	op->value_len = rng_between(rng, 1, MIN(most, state.len));
+	op->offset = rng_between(rng, 0, state.len - op->value_len);
+	op->value = value + op->offset;
+	fill(rng, value + op->offset, op->value_len);
+	request->values[request->count - 1] = value;
+	state.sum = hash64(value, state.len, 0);
+	model_stage(&machine->model, key, state);
+}
+
+static void write_range(struct machine *machine)
+{
+	struct rng *rng = &machine->rng;
+	uint32_t key = rng_one_in(rng, 4) ? pick_key(machine, true) : rng_below(rng, BULKY_KEYS);
+	struct request request;
+
+	if (!machine->model.states[key].len)
+		return;
+	begin(machine, &request);
+	add_write(&request, key);
+	finish(&request, apply_sliced(&request));
 }
 
 static void write_bulky(struct machine *machine)
@@ -302,8 +382,11 @@ static void write_bulky(struct machine *machine)
 	} else {
 		add_put(&request, key, len);
 	}
-	if (len > BLOCK_BYTES && rng_one_in(rng, 2))
-		finish(&request, apply_reserved(&request));
+	if (len > BLOCK_BYTES && !rng_one_in(rng, 3))
+		finish(&request,
+		       rng_one_in(rng, 2) ? apply_reserved(&request) : apply_sliced(&request));
+	else if (rng_one_in(rng, 8))
+		finish(&request, apply_beside_dead_writer(&request));
 	else
 		finish(&request, apply(&request));
 }
@@ -320,6 +403,8 @@ static void step(struct machine *machine, uint32_t target)
 			write_atomic(machine, target);
 		else if (roll < 22)
 			write_bulky(machine);
+		else if (roll < 32)
+			write_range(machine);
 		else
 			write_batch(machine, target);
 	} while (rng_one_in(rng, 4));

@@ -1,6 +1,6 @@
 media_rig = static_library('media-rig', 'rig.c', dependencies: [media, cmocka])
 
-foreach name : ['media', 'catalog', 'damage', 'poison']
+foreach name : ['media', 'catalog', 'damage', 'poison', 'regions']
   test(
     'media-' + name,
     executable('test-' + name, name + '.c', link_with: media_rig, dependencies: [store, media, cmocka]),

@@ -265,7 +265,13 @@ static void a_line_poisoned_in_use_is_survived(void **state)
 	start_afresh(SECOND);
 	poison_catch();
 	create_with_value(POOL);
-	assert_int_equal(madvise(rig->media->base + POOL_BYTES / 2, 4 * KIB, MADV_HWPOISON), 0);
+	/*
+	 * A real line fails at each read, and this one does not. The page is mapped twice, as the
+	 * pool's and as the device's, and one failure's signals for both arrive as one.
+	 */
+	for (int i = 0; i < 2 && rig->media->base[POOL_BYTES / 2]; i++)
+		assert_int_equal(madvise(rig->media->base + POOL_BYTES / 2, 4 * KIB, MADV_HWPOISON),
+				 0);
 	expect_poison();
 	rig_close(rig);
 }
