@@ -44,7 +44,7 @@ case_the_daemon_outlives_sigbus() {
 	refused 1 damaged get "$pool" outside
 	value_is inline value
 	noise 1000 | expect 1 adm put "$pool" new
-	says poisoned
+	says 'could not be written'
 	grep -q 'are poisoned' "$work/daemon.log" || fail "the log says nothing"
 	adm put other key value
 	stop_serving
