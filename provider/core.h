@@ -135,9 +135,12 @@ struct pv_cq {
 	uint64_t moves;
 	uint64_t moves_seen; /* by the last pv_cq_wait() */
 	uint64_t moved_ns;
-	uint32_t crowded;     /* above 0 if a recent yield ran another thread */
-	uint32_t lost_slices; /* yields in a row that ran a thread for its whole slice */
-	uint64_t no_yield_ns; /* until then, a yield would lose a whole time slice */
+	uint64_t patience_ns;	 /* what is left of it */
+	uint64_t patience_moves; /* when it was last earned */
+	uint64_t waited_ns;	 /* when it was last drawn on */
+	uint32_t crowded;	 /* above 0 if a recent yield ran another thread */
+	uint32_t lost_slices;	 /* yields in a row that ran a thread for its whole slice */
+	uint64_t no_yield_ns;	 /* until then, a yield would lose a whole time slice */
 };
 
 extern const struct scheme shm_scheme, tcp_scheme, verbs_scheme;

@@ -15,6 +15,9 @@
 #define NO_YIELD_NS	(100 * NS_PER_MS) /* for this long */
 #define LONG_SPIN_NS	(60 * NS_PER_US)  /* meanwhile; outlasts the peer's wake-up */
 
+#define PATIENCE_NS	     (4 * NS_PER_MS)  /* of waiting awake, beyond AWAKE_NS */
+#define PATIENCE_NS_PER_MOVE (16 * NS_PER_US) /* how it is earned */
+
 /* Of two deadlines, where 0 is never. */
 static uint64_t earlier(uint64_t a_ns, uint64_t b_ns)
 {
@@ -91,6 +94,25 @@ static void sleep_until(struct pv_cq *cq, uint64_t deadline_ns)
 	take_wake(cq);
 }
 
+/*
+ * A hypervisor tends to wake a virtual core beside its waker. There the two take
+ * turns, each waiting in vain until it sleeps, and are ten times slower. Staying
+ * awake for a while gets them moved apart. Only traffic earns that, so it adds
+ * little to the cost of rare requests.
+ */
+static bool patient(struct pv_cq *cq, uint64_t now_ns, uint64_t idle_ns)
+{
+	uint64_t waited_ns = MIN(now_ns - cq->waited_ns, idle_ns - AWAKE_NS);
+
+	cq->waited_ns = now_ns;
+	if (cq->moves - cq->patience_moves >= PATIENCE_NS / PATIENCE_NS_PER_MOVE) {
+		cq->patience_moves = cq->moves;
+		cq->patience_ns = PATIENCE_NS;
+	}
+	cq->patience_ns -= MIN(waited_ns, cq->patience_ns);
+	return cq->patience_ns && !cq->crowded;
+}
+
 void pv_cq_wait(struct pv_cq *cq, uint64_t idle_since_ns, uint64_t deadline_ns)
 {
 	uint64_t now_ns, idle_ns;
@@ -106,7 +128,8 @@ void pv_cq_wait(struct pv_cq *cq, uint64_t idle_since_ns, uint64_t deadline_ns)
 	idle_ns = now_ns - MIN(MAX(idle_since_ns, cq->moved_ns), now_ns);
 	may_yield = now_ns >= cq->no_yield_ns;
 
-	if (idle_ns >= (may_yield ? AWAKE_NS : LONG_SPIN_NS))
+	if (may_yield ? idle_ns >= AWAKE_NS && !patient(cq, now_ns, idle_ns)
+		      : idle_ns >= LONG_SPIN_NS)
 		sleep_until(cq, deadline_ns);
 	else if (may_yield && (cq->crowded || idle_ns >= SPIN_NS))
 		yield(cq, now_ns);
