@@ -141,6 +141,13 @@ int pv_connect(struct pv_cq *cq, const char *uri, uint32_t timeout_ms, void *con
 int pv_pair(struct pv_cq *cq, struct pv_cq *peer, void *context, struct pv_ep **out,
 	    struct error *err);
 
+/*
+ * The two ends of a shm connection over a socket pair, for a process and its child.
+ * Each takes @fd, which does not block. pv_join() waits for pv_adopt().
+ */
+int pv_adopt(struct pv_cq *cq, int fd, void *context, struct pv_ep **out, struct error *err);
+int pv_join(struct pv_cq *cq, int fd, uint32_t timeout_ms, struct pv_ep **out, struct error *err);
+
 void pv_accept(struct pv_ep *ep, void *context);
 
 /*

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "ado.h"
-#include "media/lines.h"
+#include "media/direct.h"
 
 #define FLUSH_PIECE_BYTES (64 * KIB)
 
@@ -14,7 +14,7 @@ int callbacks_prepare(struct error *err)
 {
 	if (setup.fixed.flushing != ADO_FLUSH_LINES)
 		return 0;
-	lines = lines_get();
+	lines = direct_lines();
 	return lines ? 0 : failure(err, -ENOMEM, "cannot set up libpmem2");
 }
 
@@ -105,7 +105,7 @@ static void flush(struct pmkv_call *call, const void *addr, size_t len)
 	uint64_t offset = (uintptr_t)addr - (uintptr_t)pool_base;
 	uint64_t size = pool_bytes;
 
-	if (!len || offset >= size || len > size - offset)
+	if (!len || offset < MEDIA_LABEL_BYTES || offset >= size || len > size - offset)
 		return;
 	slot_of(call)->dirty = true;
 	if (lines)

@@ -244,7 +244,7 @@ int main(int argc, char **argv)
 
 	if (fstat(ADO_SOCKET, &st) || !S_ISSOCK(st.st_mode)) {
 		if (argc == 2 && !strcmp(argv[1], "--version"))
-			return puts("pmkv-ado " PMKV_VERSION) < 0;
+			return printf("pmkv-ado %s\n", pmkv_version()) < 0;
 		fputs("pmkv-ado: pmkvd and libpmkv start this program themselves; see pmkv-ado(8)\n",
 		      stderr);
 		return EXIT_USAGE;

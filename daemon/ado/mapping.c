@@ -44,7 +44,7 @@ static int grow(int fd, uint64_t size)
 	int rc = fd < 0 ? fd : vm_grow(&guarded, chunks);
 
 	if (!rc && !map.base) {
-		rc = mapping_reserve(&map, size);
+		rc = mapping_reserve(&map, size, DISK_MAP_SHARED) ? 0 : -ENOMEM;
 		pool_base = map.base;
 	}
 	if (!rc)

@@ -11,11 +11,7 @@
 /* A shorter copy stays in the cache, where a read soon after will find it. */
 #define NONTEMPORAL_MIN_BYTES 512U
 
-static struct {
-	pmem2_flush_fn flush;
-	pmem2_drain_fn drain;
-	pmem2_memcpy_fn copy;
-} pmem;
+static struct lines pmem;
 
 static struct direct *direct_of(struct media *media)
 {
@@ -141,12 +137,18 @@ static void choose_functions(void)
 	pmem.copy = pmem2_get_memcpy_fn(map);
 }
 
-int direct_init(struct direct *direct, const struct media_ops *own, bool flushes, struct error *err)
+const struct lines *direct_lines(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	return pthread_once(&once, choose_functions) || !pmem.flush ? NULL : &pmem;
+}
+
+int direct_init(struct direct *direct, const struct media_ops *own, bool flushes, struct error *err)
+{
 	struct media_ops *ops = &direct->ops;
 
-	if (flushes && (pthread_once(&once, choose_functions) || !pmem.flush))
+	if (flushes && !direct_lines())
 		return failure(err, -ENOMEM, "cannot set up libpmem2: out of memory");
 	*ops = *own;
 	ops->flush = flushes ? pmem_flush : check_write;

@@ -3,6 +3,8 @@
 #ifndef MEDIA_DIRECT_H
 #define MEDIA_DIRECT_H
 
+#include <libpmem2.h>
+
 #include "media/kinds.h"
 #include "media/poison.h"
 
@@ -25,5 +27,15 @@ int direct_init(struct direct *direct, const struct media_ops *own, bool flushes
 
 /* Comes first in media_ops.share. */
 int direct_check_share(const struct direct *direct, struct error *err);
+
+/* How this CPU makes cache lines durable. */
+struct lines {
+	pmem2_flush_fn flush;
+	pmem2_drain_fn drain;
+	pmem2_memcpy_fn copy;
+};
+
+/* NULL if libpmem2 has no memory. */
+const struct lines *direct_lines(void);
 
 #endif

@@ -42,21 +42,26 @@ static bool turn_chunk(struct file *file)
 	return false;
 }
 
-static void file_flush(struct media *media, const void *addr, size_t len)
+static void file_record(struct media *media, uint64_t offset, const void *src, size_t len)
 {
 	struct file *file = file_of(media);
 	struct stream *stream = &file->writer.stream;
-	uint64_t offset = (const uint8_t *)addr - media->base;
-	uint64_t end = align_up(offset + len, WORD_BYTES);
 
-	if (!len)
-		return;
 	assert(offset >= MEDIA_LABEL_BYTES);
-	for (offset -= offset % WORD_BYTES; offset < end;) {
+	for (size_t done = 0; done < len;) {
 		if (unlikely(stream_full(stream)) && !turn_chunk(file))
 			return;
-		offset += stream_record(stream, offset, media->base + offset, end - offset);
+		done += stream_record(stream, offset + done, (const uint8_t *)src + done, len - done);
 	}
+}
+
+static void file_flush(struct media *media, const void *addr, size_t len)
+{
+	uint64_t offset = (const uint8_t *)addr - media->base;
+	uint64_t start = offset - offset % WORD_BYTES;
+
+	if (len)
+		file_record(media, start, media->base + start, align_up(offset + len, WORD_BYTES) - start);
 }
 
 static void file_copy(struct media *media, void *addr, const void *src, size_t len)
@@ -174,6 +179,7 @@ static void file_close(struct media *media)
 static const struct media_ops file_ops = {
 	.flush = file_flush,
 	.copy = file_copy,
+	.record = file_record,
 	.fence = file_fence,
 	.commit = file_commit,
 	.reached = file_reached,

@@ -24,6 +24,11 @@ struct media_ops {
 	void (*flush)(struct media *media, const void *addr, size_t len);
 	/* Copies @src to @addr and flushes it. The ranges do not overlap. */
 	void (*copy)(struct media *media, void *addr, const void *src, size_t len);
+	/*
+	 * Only where another process cannot flush for itself: as flush, of whole
+	 * words that held @src when that process asked. Memory is left as it is.
+	 */
+	void (*record)(struct media *media, uint64_t offset, const void *src, size_t len);
 	/* Optional: flushes what the caller has only read. See media_adopt(). */
 	void (*adopt)(struct media *media, const void *addr, size_t len);
 	void (*fence)(struct media *media);

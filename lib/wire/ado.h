@@ -35,7 +35,7 @@
 
 enum ado_opcode {
 	/* These have no answer. */
-	ADO_FLUSH = 128, /* the data is what the pool held at offset arg */
+	ADO_FLUSH = 64, /* the data is what the pool held at offset arg */
 	ADO_RESPOND,	 /* the data continues the list of responses */
 	ADO_LOG,	 /* at level arg */
 	ADO_DONE,	 /* slot 0's call ended with errno arg; the data is the failure in words */

@@ -64,6 +64,9 @@ enum wire_opcode {
 /* Reply flag: damage may have hidden some keys from this page. */
 #define WIRE_DAMAGED (1U << 2)
 
+/* Reply flag: no sums follow the grant, for the bytes are raw, or are responses. */
+#define WIRE_UNSUMMED (1U << 3)
+
 /* Followed by the key (or the pool's name), then the data, unaligned. */
 struct wire_request {
 	uint16_t opcode;
@@ -76,8 +79,8 @@ struct wire_request {
 	union {
 		uint64_t arg; /* a size, a buffer's length or a grant, by opcode */
 		struct {
-			uint32_t arg32; /* READ and WRITE have only this much of it */
-			uint32_t offset;
+			uint32_t arg32; /* opcodes 6 to 9 have only this much of it */
+			uint32_t offset; /* or the length of an invocation's buffer */
 		};
 	};
 };
@@ -117,6 +120,23 @@ struct wire_shared {
 	uint32_t len;
 	uint32_t memory;
 };
+
+/* The data of an invocation. The request follows, then any value that is not in a grant. */
+struct wire_invoke {
+	uint32_t request_len;
+	uint32_t create_len;
+};
+
+/* The reply's data is a run of these, each followed by its bytes and padded to 8. */
+struct wire_response {
+	uint32_t len;
+	uint32_t layer;
+};
+
+static inline size_t wire_response_size(uint32_t len)
+{
+	return align_up(sizeof(struct wire_response) + (uint64_t)len, 8);
+}
 
 /* The data of FIND and ITERATE; the pattern follows. Their key is where to resume. */
 struct wire_query {
@@ -181,6 +201,12 @@ bool wire_requests_whole(const void *message, size_t len);
 int wire_check_name(const void *name, size_t len, struct error *err);
 int wire_check_op(uint32_t opcode, uint32_t flags, bool atomic, size_t key_len, size_t value_len,
 		  struct error *err);
+int wire_check_invoke(uint32_t opcode, uint32_t flags, size_t key_len, size_t request_len, size_t value_len, size_t create_len, struct error *err);
+
+static inline bool wire_op_invokes(uint32_t opcode)
+{
+	return opcode == PMKV_OP_INVOKE || opcode == PMKV_OP_INVOKE_PUT;
+}
 
 static inline bool wire_op_writes(uint32_t opcode)
 {

@@ -307,3 +307,22 @@ int shm_join(struct pv_cq *cq, int fd, uint64_t deadline_ns, struct pv_ep **out)
 		*out = &shm->stream.ep;
 	return rc;
 }
+
+int pv_adopt(struct pv_cq *cq, int fd, void *context, struct pv_ep **out, struct error *err)
+{
+	struct shm_ep *shm = create(cq, fd, true);
+
+	if (!shm)
+		return failure(err, -ENOMEM, "out of memory");
+	*out = &shm->stream.ep;
+	(*out)->owes_connected = false;
+	pv_accept(*out, context);
+	return 0;
+}
+
+int pv_join(struct pv_cq *cq, int fd, uint32_t timeout_ms, struct pv_ep **out, struct error *err)
+{
+	int rc = shm_join(cq, fd, monotonic_ns() + timeout_ms * NS_PER_MS, out);
+
+	return rc ? failure(err, rc, "cannot reach the parent process: %s", strerror(-rc)) : 0;
+}
