@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "log.h"
+#include "plugins.h"
 #include "provider.h"
 #include "schema.h"
 
@@ -233,6 +234,7 @@ int config_build(struct config *config, struct error *err)
 		if (rc)
 			return rc;
 	}
+	plugins_map(config);
 	drop(config->json, "net_providers");
 	return 0;
 }

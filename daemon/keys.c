@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* Every key here is described in pmkvd.conf(5). All but data and listen are MCAS's. */
+/* Every key here is described in pmkvd.conf(5).  */
 #include "keys.h"
 
 #include <limits.h>
@@ -40,6 +40,11 @@ static const struct key shard_keys[] = {
 	{ "ado_core_count", KEY_NUMBER, .max = CORE_MAX + 1 },
 	{ "ado_params", KEY_MAP, .inner = &a_text },
 	{ "ado_signals", KEY_ARRAY, .inner = &a_signal },
+	{ "ado_memory_mib", KEY_INTEGER, .max = 1 << 21 },
+	{ "ado_timeout_ms", KEY_INTEGER, .max = INT_MAX },
+	{ "ado_directory", .type = KEY_NAME },
+	{ "ado_network", .type = KEY_BOOLEAN },
+	{ "ado_unconfined", .type = KEY_BOOLEAN },
 	{ "security_mode", KEY_CHOICE, .choices = security_modes },
 	{ "security_port", KEY_INTEGER, .max = UINT16_MAX },
 	{ 0 },

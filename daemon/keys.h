@@ -10,9 +10,10 @@
 #define ITEMS_MAX 256 /* in one array or object, so also shards */
 
 enum key_type {
-	KEY_TEXT,    /* any string */
-	KEY_NAME,    /* a path, URI or name: not empty, and without control characters */
-	KEY_CHOICE,  /* one of choices */
+	KEY_TEXT,   /* any string */
+	KEY_NAME,   /* a path, URI or name: not empty, and without control characters */
+	KEY_CHOICE, /* one of choices */
+	KEY_BOOLEAN,
 	KEY_CORES,   /* a core list */
 	KEY_INTEGER, /* from 0 to max */
 	KEY_NUMBER,  /* likewise, with fractions */

@@ -24,7 +24,8 @@ static const char help[] =
 	"                  or on a devdax device\n"
 	"  --listen URI    accept clients at shm:SOCKET or tcp://HOST:PORT\n"
 	"  --core N        pin the shard to core N\n"
-	"  --plugin NAME   name a plugin, which this version refuses to start\n"
+	"  --plugin NAME   run a shipped plugin, or one at a path; may be repeated\n"
+	"  --param K=V     give the plugins a parameter; may be repeated\n"
 	"Many shards:\n"
 	"  --config FILE   read a JSON file, or JSON given in its place\n"
 	"Options:\n"
@@ -37,11 +38,17 @@ static const char help[] =
 	"See pmkvd(8) and pmkvd.conf(5).\n";
 
 static const struct option options[] = {
-	{ "data", required_argument, NULL, 'd' },   { "listen", required_argument, NULL, 'l' },
-	{ "core", required_argument, NULL, 'C' },   { "plugin", required_argument, NULL, 'p' },
-	{ "config", required_argument, NULL, 'c' }, { "check", no_argument, NULL, 'k' },
-	{ "insecure", no_argument, NULL, 'i' },	    { "help", no_argument, NULL, 'h' },
-	{ "version", no_argument, NULL, 'v' },	    { 0 },
+	{ "data", required_argument, NULL, 'd' },
+	{ "listen", required_argument, NULL, 'l' },
+	{ "core", required_argument, NULL, 'C' },
+	{ "plugin", required_argument, NULL, 'p' },
+	{ "config", required_argument, NULL, 'c' },
+	{ "check", no_argument, NULL, 'k' },
+	{ "insecure", no_argument, NULL, 'i' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'v' },
+	{ "param", required_argument, NULL, 'P' },
+	{ 0 },
 };
 
 struct flags {
@@ -73,6 +80,22 @@ static int take_core(cJSON *shard, const char *arg, struct error *err)
 	return 0;
 }
 
+static int take_param(cJSON *shard, const char *arg, struct error *err)
+{
+	const char *value = strchr(arg, '=');
+	char *name;
+
+	if (!value)
+		return failure(err, -EINVAL, "--param: expected NAME=VALUE, not '%s'", arg);
+	name = or_exit(strndup(arg, (size_t)(value - arg)));
+	or_exit(cJSON_AddStringToObject(
+		json_get(shard, "ado_params")
+			?: or_exit(cJSON_AddObjectToObject(shard, "ado_params")),
+		name, value + 1));
+	free(name);
+	return 0;
+}
+
 static int take_option(struct flags *flags, const struct option *option, struct error *err)
 {
 	struct listen_addr address;
@@ -97,6 +120,8 @@ static int take_option(struct flags *flags, const struct option *option, struct 
 	case 'p':
 		append(flags->shard, "ado_plugins", optarg);
 		break;
+	case 'P':
+		return take_param(flags->shard, optarg, err);
 	case 'c':
 		flags->source = optarg;
 		break;
@@ -128,8 +153,9 @@ static int parse_flags(int argc, char **argv, struct flags *flags, struct error 
 	if (optind < argc)
 		return failure(err, -EINVAL, "unexpected argument '%s'", argv[optind]);
 	if (flags->source && flags->shard->child)
-		return failure(err, -EINVAL,
-			       "--config does not go with --data, --listen, --core or --plugin");
+		return failure(
+			err, -EINVAL,
+			"--config does not go with --data, --listen, --core, --plugin or --param");
 	if (!flags->source && !(json_get(flags->shard, "data") && json_get(flags->shard, "listen")))
 		return failure(err, -EINVAL, "give both --data and --listen, or else --config");
 	return 0;

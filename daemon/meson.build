@@ -6,9 +6,15 @@ pmkvd = executable(
   'listen.c',
   'log.c',
   'main.c',
+  'plugins.c',
   'schema.c',
   'serve.c',
   'support.c',
   dependencies: [base, bsd, cjson, provider, shard],
   install: true,
 )
+
+# The host and the shipped plugins are installed together, beside the library.
+plugin_dir = get_option('libdir') / 'pmkv'
+subdir('ado')
+subdir('plugins')

@@ -43,9 +43,9 @@ static long take_number(const char **at)
 	return MIN(number, INT_MAX);
 }
 
-/* "CORE", "FIRST-LAST" and "FIRST:COUNT", joined by commas; or nothing. */
-static bool is_core_list(const char *at)
+bool core_list_read(const char *at, cpu_set_t *cores)
 {
+	CPU_ZERO(cores);
 	if (!*at)
 		return true;
 	for (;; at++) {
@@ -58,6 +58,8 @@ static bool is_core_list(const char *at)
 		}
 		if (first < 0 || last < first || last > CORE_MAX)
 			return false;
+		for (; first <= last; first++)
+			CPU_SET(first, cores);
 		if (*at != ',')
 			return !*at;
 	}
@@ -82,6 +84,7 @@ static bool is_number(const cJSON *item, double max, bool whole)
 static bool fits(const cJSON *item, const struct key *key)
 {
 	const char *text = cJSON_GetStringValue(item);
+	cpu_set_t cores;
 
 	switch (key->type) {
 	case KEY_TEXT:
@@ -90,8 +93,10 @@ static bool fits(const cJSON *item, const struct key *key)
 		return text && is_name(text);
 	case KEY_CHOICE:
 		return text && is_among(text, key->choices);
+	case KEY_BOOLEAN:
+		return cJSON_IsBool(item);
 	case KEY_CORES:
-		return text && is_core_list(text);
+		return text && core_list_read(text, &cores);
 	case KEY_INTEGER:
 	case KEY_NUMBER:
 		return is_number(item, key->max, key->type == KEY_INTEGER);
@@ -117,6 +122,7 @@ static int misfit(const cJSON *item, const struct key *key, const char *path, st
 		[KEY_TEXT] = "a string",
 		[KEY_NAME] = "a string, not empty and without control characters",
 		[KEY_CHOICE] = "one of ",
+		[KEY_BOOLEAN] = "true or false",
 		[KEY_CORES] = "a core list in a string, such as \"2,4-7,12:4\"",
 		[KEY_INTEGER] = "an integer from 0 to ",
 		[KEY_NUMBER] = "a number from 0 to ",

@@ -3,9 +3,14 @@
 #ifndef DAEMON_SCHEMA_H
 #define DAEMON_SCHEMA_H
 
+#include <sched.h>
+
 #include "json.h"
 
 /* Errors start with the key's path. Stray keys are removed, with a warning. */
 int schema_check(cJSON *root, struct error *err);
+
+/* "CORE", "FIRST-LAST" and "FIRST:COUNT", joined by commas; or nothing. False if it is not. */
+bool core_list_read(const char *at, cpu_set_t *cores);
 
 #endif

@@ -10,9 +10,11 @@
 
 #include "log.h"
 #include "media/poison.h"
+#include "plugins.h"
 #include "shard/shard.h"
 
 struct worker {
+	const struct config *root;
 	const struct shard_config *config;
 	struct shard *shard;
 	pthread_t thread;
@@ -101,16 +103,25 @@ static void log_storage(const struct worker *worker)
 static int worker_open(struct worker *worker, bool remote, struct error *err)
 {
 	const struct shard_config *config = worker->config;
+	struct plugin_config plugins;
+	bool has_plugins = plugins_read(worker->root, config, &plugins);
 	struct shard_opts opts = {
 		.path = config->paths[0],
 		.more_paths = config->paths + 1,
+		.plugins = has_plugins ? &plugins.opts : NULL,
+		.plugin_cores = CPU_COUNT(&plugins.cores) ? &plugins.cores : NULL,
 		.log = log_from_shard,
 		.log_arg = worker,
 	};
 	int rc = shard_create(&opts, &worker->shard, err);
 
+	plugins_free(&plugins);
 	if (!rc)
 		log_storage(worker);
+	if (!rc && has_plugins && plugins.opts.flags & PMKV_PLUGINS_UNCONFINED)
+		log_line(LOG_WARNING,
+			 "%s.ado_unconfined: plugins run even if the kernel cannot confine them",
+			 config->name);
 	for (size_t i = 0; !rc && i < config->listen_count; i++) {
 		char uri[URI_SIZE];
 
@@ -192,7 +203,7 @@ int serve(const struct config *config, bool remote, struct error *err)
 
 	prepare_process(&stop);
 	for (size_t i = 0; i < config->shard_count; i++)
-		workers[i].config = &config->shards[i];
+		workers[i] = (struct worker){ .root = config, .config = &config->shards[i] };
 
 	rc = start_all(workers, config->shard_count, remote, err);
 	if (!rc) {

@@ -19,8 +19,6 @@ static void lacks(struct report *report, const char *key, const char *feature, c
 static void report_shard(struct report *report, const struct shard_config *shard)
 {
 	report->shard = shard->name;
-	if (cJSON_GetArraySize(json_get(shard->json, "ado_plugins")))
-		lacks(report, "ado_plugins", "plugins", "remove this key, or --plugin");
 	if (json_get(shard->json, "security_mode"))
 		lacks(report, "security_mode", "TLS", "remove this key to serve without it");
 	if (json_int(shard->json, "security_port", 0))

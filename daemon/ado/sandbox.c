@@ -14,13 +14,14 @@
 #include <unistd.h>
 
 #include "ado.h"
+#include "media/names.h"
 
 /* Every right of Landlock's first version. The later ones are left to the filter. */
-#define RIGHTS_ALL   ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
-#define RIGHTS_FILE  (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE)
-#define RIGHTS_READ  (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
-#define RIGHTS_STORE                                                             \
-	(RIGHTS_READ | RIGHTS_FILE | LANDLOCK_ACCESS_FS_MAKE_REG |               \
+#define RIGHTS_ALL  ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
+#define RIGHTS_FILE (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE)
+#define RIGHTS_READ (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
+#define RIGHTS_STORE                                                    \
+	(RIGHTS_READ | RIGHTS_FILE | LANDLOCK_ACCESS_FS_MAKE_REG |      \
 	 LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR | \
 	 LANDLOCK_ACCESS_FS_REMOVE_DIR)
 
@@ -33,8 +34,8 @@ static const char *const library_paths[] = {
 
 /* What the resolver and libibverbs read. */
 static const char *const network_paths[] = {
-	"/etc/gai.conf",	 "/etc/host.conf",   "/etc/hosts", "/etc/libibverbs.d",
-	"/etc/nsswitch.conf", "/etc/resolv.conf", "/sys",	   NULL,
+	"/etc/gai.conf",      "/etc/host.conf",	  "/etc/hosts", "/etc/libibverbs.d",
+	"/etc/nsswitch.conf", "/etc/resolv.conf", "/sys",	NULL,
 };
 
 static int closing_rules = -1;
@@ -88,7 +89,7 @@ static int rules_create(bool loading)
 		rc = allow_reading(rules, network_paths, SIZE_MAX)
 			     ?: allow(rules, "/dev/infiniband", RIGHTS_FILE);
 	if (!rc && setup.directory)
-		rc = allow(rules, setup.directory, RIGHTS_STORE);
+		rc = allow(rules, ".", RIGHTS_STORE);
 	if (rc)
 		close(rules);
 	return rc ?: rules;
@@ -163,6 +164,21 @@ static int drop_privileges(struct error *err)
 	return 0;
 }
 
+/* Each pool has a folder of its own, which is named like its image. */
+static int enter_directory(struct error *err)
+{
+	struct names names;
+
+	if (!setup.directory)
+		return chdir("/") ? failure(err, -errno, "cannot enter /: %m") : 0;
+	names_of_pool(&names, setup.pool_name);
+	names.image[strlen(names.image) - strlen(SUFFIX_IMAGE)] = '\0';
+	if (chdir(setup.directory) || (mkdir(names.image, S_IRWXU) && errno != EEXIST) ||
+	    chdir(names.image))
+		return failure(err, -errno, "cannot make a folder in %.300s: %m", setup.directory);
+	return 0;
+}
+
 int sandbox_enter(struct error *err)
 {
 	int rc;
@@ -172,7 +188,7 @@ int sandbox_enter(struct error *err)
 		return failure(err, -errno,
 			       "its cores are not available; choose some that lscpu shows online");
 	offer_to_oom_killer();
-	rc = limit_memory(err) ?: drop_privileges(err);
+	rc = enter_directory(err) ?: limit_memory(err) ?: drop_privileges(err);
 	if (rc)
 		return rc;
 

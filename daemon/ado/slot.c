@@ -48,9 +48,9 @@ void slot_add(struct slot *slot, const struct wire_request *request, const void 
 	*head = *request;
 	head->tag = slot->tag;
 	head->flags |= slot->dirty ? ADO_DIRTY : 0;
-	if (request->key_len)
+	if (key)
 		memcpy(head + 1, key, request->key_len);
-	if (request->data_len)
+	if (data)
 		memcpy((uint8_t *)(head + 1) + request->key_len, data, request->data_len);
 	slot->last = head;
 	slot->out_bytes += size;
@@ -137,7 +137,8 @@ void slot_forget(struct slot *slot, uint64_t lock)
 {
 	struct copy *copy, *next;
 
-	SLIST_FOREACH_SAFE(copy, &slot->copies, link, next) {
+	SLIST_FOREACH_SAFE(copy, &slot->copies, link, next)
+	{
 		if (copy->lock == lock) {
 			SLIST_REMOVE(&slot->copies, copy, copy, link);
 			free(copy);

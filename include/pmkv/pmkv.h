@@ -73,7 +73,7 @@ struct pmkv_plugin_opts {
 	uint32_t flags;		   /* PMKV_PLUGINS_* */
 	const char *const *names;  /* short names or paths, in order, then NULL */
 	const char *const *params; /* "NAME=VALUE" each, then NULL; or NULL */
-	const char *directory;	   /* one in which they may keep files, or NULL */
+	const char *directory;	   /* in which each pool's get a folder for files, or NULL */
 	const char *host;	   /* the path of pmkv-ado; NULL to find it */
 	uint64_t memory_bytes;	   /* for each pool's host; 0 for 1 GiB */
 	uint32_t timeout_ms;	   /* for one call; 0 for 10 s */

@@ -55,6 +55,11 @@ void op_explain(struct error *err, const struct pmkv_op *op, int rc)
 			  "the read would end at byte %" PRIu64
 			  ", and the value has %zu; read less",
 			  op->offset + op->buf_len, op->value_len);
+	else if (rc == -ERANGE && wire_op_invokes(op->opcode))
+		error_set(
+			err,
+			"the plugins have run, but their responses have %zu bytes, and the buffer only %zu",
+			op->responses_len, op->buf_len);
 	else if (rc == -ERANGE)
 		error_set(err, "the value has %zu bytes, and the buffer only %zu", op->value_len,
 			  op->buf_len);

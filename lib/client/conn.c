@@ -130,8 +130,14 @@ int conn_ready(struct pmkv_conn *conn)
 	return conn_check(conn) ?: conn->ep ? 0 : conn_dial(conn);
 }
 
-static int embed(struct pmkv_conn *conn, const char *path)
+static int embed(struct pmkv_conn *conn, const char *path, const struct pmkv_plugin_opts *plugins)
 {
+	struct shard_opts opts = { .path = path, .embedded = true, .plugins = plugins };
+	int rc = plugins ? sized_check(plugins, sizeof(*plugins), "pmkv_plugin_opts", &conn->err)
+			 : 0;
+
+	if (rc)
+		return rc;
 	/* "file:///dir" is how a URI usually names "/dir". */
 	if (!strncmp(path, "//", 2) && path[2] != '/')
 		return failure(&conn->err, -EINVAL,
@@ -140,8 +146,8 @@ static int embed(struct pmkv_conn *conn, const char *path)
 	if (!*path)
 		return failure(&conn->err, -EINVAL, "\"%s\" names no directory; write file:DIR",
 			       conn->uri);
-	return shard_create(&(struct shard_opts){ .path = path, .embedded = true }, &conn->shard,
-			    &conn->err);
+	conn->hosts = plugins;
+	return shard_create(&opts, &conn->shard, &conn->err);
 }
 
 static int conn_setup(struct pmkv_conn *conn, const char *uri, const struct pmkv_connect_opts *opts)
@@ -164,7 +170,11 @@ static int conn_setup(struct pmkv_conn *conn, const char *uri, const struct pmkv
 
 	rc = pv_cq_create(&conn->cq, &conn->err);
 	if (!rc && !strncasecmp(uri, EMBEDDED_SCHEME, scheme_len))
-		rc = embed(conn, conn->uri + scheme_len);
+		rc = embed(conn, conn->uri + scheme_len, opts ? opts->plugins : NULL);
+	else if (!rc && opts && opts->plugins)
+		rc = failure(
+			&conn->err, -EINVAL,
+			"only an embedded store takes plugins here; give them to pmkvd, with --plugin");
 	return rc ?: conn_dial(conn);
 }
 

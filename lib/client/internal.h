@@ -111,6 +111,7 @@ struct pmkv_conn {
 	uint32_t flags;
 	uint32_t memory_end; /* all from here on are free */
 	bool evented;	     /* the caller has the descriptor */
+	bool hosts;	     /* its embedded shard has plugins, for which it may wait */
 	LIST_HEAD(, pmkv_pool) pools;
 
 	struct call_queue unsent;
@@ -174,6 +175,14 @@ void direct_write(struct pmkv_conn *conn, struct call *call);
 void direct_read(struct pmkv_conn *conn, struct call *call, const void *sums, size_t sums_bytes);
 void direct_completed(struct pmkv_conn *conn, struct pv_wr *wr);
 void direct_copy(struct pmkv_conn *conn);
+
+/* invoke.c */
+int invoke_check(struct pmkv_conn *conn, const struct pmkv_op *op, bool atomic);
+void invoke_route(struct call *call);
+void invoke_pack(const struct call *call, uint8_t *data);
+
+/* short.c */
+int run_one(struct pmkv_pool *pool, struct pmkv_op *op, bool has_results);
 
 /* map.c */
 int map_open(struct pmkv_pool *pool);

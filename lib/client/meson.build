@@ -4,6 +4,7 @@ libpmkv = shared_library(
   'conn.c',
   'device.c',
   'direct.c',
+  'invoke.c',
   'map.c',
   'memory.c',
   'ops.c',

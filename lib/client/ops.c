@@ -39,6 +39,20 @@ static int foreign_check(struct pmkv_conn *conn, const struct pmkv_op *op)
 	return 0;
 }
 
+static int plain_check(struct pmkv_conn *conn, const struct pmkv_op *op, bool atomic)
+{
+	int rc = wire_check_op(op->opcode, op->flags, atomic, op->key_len, op->value_len,
+			       &conn->err);
+
+	if (!rc && unlikely(op->offset || op->opcode == PMKV_OP_READ))
+		rc = range_check(conn, op);
+	if (!rc && unlikely(conn->memory_end))
+		rc = foreign_check(conn, op);
+	if (!rc && unlikely(!op->key || (has_value(op) && op->value_len && !op->value)))
+		return failure(&conn->err, -EINVAL, "the key or the value is NULL");
+	return rc;
+}
+
 static int op_check(struct pmkv_conn *conn, const struct pmkv_op *op, bool atomic)
 {
 	int rc = 0;
@@ -47,15 +61,10 @@ static int op_check(struct pmkv_conn *conn, const struct pmkv_op *op, bool atomi
 		rc = sized_check(op, sizeof(*op), "pmkv_op", &conn->err);
 	if (rc || !op)
 		return rc;
-	rc = wire_check_op(op->opcode, op->flags, atomic, op->key_len, op->value_len, &conn->err);
-	if (!rc && unlikely(op->offset || op->opcode == PMKV_OP_READ))
-		rc = range_check(conn, op);
-	if (!rc && unlikely(conn->memory_end))
-		rc = foreign_check(conn, op);
+	rc = wire_op_invokes(op->opcode) ? invoke_check(conn, op, atomic)
+					 : plain_check(conn, op, atomic);
 	if (rc)
 		return rc;
-	if (unlikely(!op->key || (has_value(op) && op->value_len && !op->value)))
-		return failure(&conn->err, -EINVAL, "the key or the value is NULL");
 	if (unlikely(op->pool && !op->pool->conn))
 		return failure(&conn->err, -ESTALE,
 			       "the pool's connection has ended; open it again");
@@ -158,7 +167,9 @@ static size_t op_queue(struct pmkv_conn *conn, struct pmkv_op *op, struct waiter
 					      ? (uint32_t)MIN(op->buf_len, PMKV_VALUE_MAX)
 					      : PMKV_VALUE_MAX;
 	inline_max = MIN(inline_max, WIRE_INLINE_MAX);
-	if (unlikely(call->request.data_len > inline_max || conn->memory_end))
+	if (unlikely(wire_op_invokes(op->opcode)))
+		invoke_route(call);
+	else if (unlikely(call->request.data_len > inline_max || conn->memory_end))
 		op_route(conn, call, inline_max);
 	return op->opcode == PMKV_OP_PUT ? call->request.data_len : 0;
 }
@@ -302,11 +313,10 @@ int pmkv_submit(struct pmkv_conn *conn, struct pmkv_op *const *ops, size_t count
 	conn->submitted += (uint32_t)count;
 	list_queue(conn, &list, may_map(conn, &list) ? submit_mapped(conn, &list) : 0, NULL);
 	/* Where a provider gathers sends, this starts them; an embedded shard finishes here. */
-	while (conn->call_count) {
+	if (conn->call_count)
 		conn_progress(conn);
-		if (!conn->shard)
-			break;
-	}
+	while (conn->shard && conn->call_count)
+		conn_wait(conn, 0);
 	conn_arm(conn);
 	return 0;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/internal.h"
+#include "shard/shard.h"
 
 static int name_request(struct pmkv_conn *conn, const char *name, struct wire_request *request)
 {
@@ -91,6 +92,9 @@ int pmkv_pool_close(struct pmkv_pool *pool)
 	while (!pool_check(pool) && pool->calls)
 		conn_wait(pool->conn, 0);
 	rc = pool_ask(pool, &(struct wire_request){ .opcode = WIRE_POOL_CLOSE });
+	/* Its plugins need the shard in order to stop, and that runs only inside a call. */
+	if (!rc && pool->conn->hosts)
+		shard_settle(pool->conn->shard);
 	if (pool->conn)
 		LIST_REMOVE(pool, link);
 	map_close(&pool->map);

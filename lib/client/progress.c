@@ -99,13 +99,17 @@ void conn_wait(struct pmkv_conn *conn, uint64_t deadline_ns)
 	/* Part of a transfer: the daemon may have been waiting for a caller that was away. */
 	if (pv_cq_moves(conn->cq) != moves)
 		conn->silent_since_ns = 0;
-	/* An embedded shard works only inside conn_progress(), so there is no one to wait for. */
-	if (busy || conn->shard)
+	/* An embedded shard works only inside conn_progress(), so only plugins are waited for. */
+	if (busy || (conn->shard && !conn->hosts))
 		return;
 	limit_ns = silence_limit(conn);
-	if (limit_ns && deadline_ns != NO_WAIT)
-		pv_cq_wait(conn->cq, conn->silent_since_ns,
-			   deadline_ns ? MIN(deadline_ns, limit_ns) : limit_ns);
+	if (!limit_ns || deadline_ns == NO_WAIT)
+		return;
+	limit_ns = deadline_ns ? MIN(deadline_ns, limit_ns) : limit_ns;
+	if (conn->shard)
+		shard_wait(conn->shard, conn->silent_since_ns, limit_ns);
+	else
+		pv_cq_wait(conn->cq, conn->silent_since_ns, limit_ns);
 }
 
 /* Before returning to a caller that may sleep on the descriptor. */

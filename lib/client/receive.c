@@ -50,16 +50,20 @@ static int on_value(struct pmkv_conn *conn, struct call *call, const struct wire
 {
 	const struct wire_grant *grant = (const void *)(reply + 1);
 	bool direct = reply->flags & WIRE_DIRECT;
-	bool whole = call->request.opcode == PMKV_OP_GET;
-	bool unseen = call->request.flags & WIRE_DIRECT;
+	bool invoked = wire_op_invokes(call->request.opcode);
+	bool whole = call->request.opcode != PMKV_OP_READ;
+	bool unseen = !invoked && call->request.flags & WIRE_DIRECT;
 	uint32_t len = whole ? reply->result : call->request.arg32;
-	size_t sums_bytes = unseen ? 0 : wire_sums_bytes(whole ? 0 : call->request.offset, len);
+	size_t sums_bytes = unseen || reply->flags & WIRE_UNSUMMED
+				    ? 0
+				    : wire_sums_bytes(whole ? 0 : call->request.offset, len);
 
-	if ((whole && len > call->request.arg) ||
+	if ((whole && len > (invoked ? call->request.offset : call->request.arg)) ||
 	    (!direct && (len != reply->data_len || (unseen && len))) ||
 	    (direct && (!len || take_grant(call, reply, sums_bytes))))
 		return -EPROTO;
 
+	call->granted = direct; /* an invocation has used up the grant of its value */
 	if (!call->op->buf) {
 		call->buf = value_alloc(len);
 		if (!call->buf) {
@@ -96,13 +100,15 @@ static int on_reply(struct pmkv_conn *conn, struct call *call, const struct wire
 		call->op->version = reply->version;
 		if (wire_op_reads(opcode) || opcode == PMKV_OP_STAT)
 			call->op->value_len = reply->result;
+		else if (wire_op_invokes(opcode))
+			call->op->responses_len = reply->result;
 	} else if (!reply->status) {
 		waiter->reply = *reply;
 		if (waiter->data)
 			memcpy(waiter->data, reply + 1, MIN(reply->data_len, waiter->data_max));
 	}
 
-	if (!reply->status && call->op && wire_op_reads(opcode))
+	if (!reply->status && call->op && (wire_op_reads(opcode) || wire_op_invokes(opcode)))
 		return on_value(conn, call, reply);
 	if (reply->status && !(call->op && reply->flags & WIRE_ABORTED))
 		call_explain(conn, call, reply->status, (const char *)(reply + 1), reply->data_len);

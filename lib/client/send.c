@@ -22,7 +22,9 @@ static void pack(struct pmkv_conn *conn, struct pv_wr *message, const struct cal
 	head->tag = (uint16_t)(call - conn->calls + 1);
 	if (request->key_len)
 		memcpy(head + 1, call->key, request->key_len);
-	if (request->data_len)
+	if (unlikely(wire_op_invokes(request->opcode)))
+		invoke_pack(call, at + sizeof(*head) + request->key_len);
+	else if (request->data_len)
 		memcpy(at + sizeof(*head) + request->key_len, call->data, request->data_len);
 	message->len += size;
 }
@@ -57,7 +59,7 @@ static bool pack_group(struct pmkv_conn *conn, struct call_queue *queue, struct 
 		if (unlikely(call->state == CALL_UNRESERVED))
 			pack_reserve(conn, message, call);
 		ready &= call->state == CALL_READY;
-		refused |= call->rc && wire_op_stores(call->request.opcode);
+		refused |= call->rc && call->request.opcode != WIRE_RELEASE;
 		bytes += wire_request_size(&call->request);
 		count++;
 		more = linked(call);

@@ -4,7 +4,7 @@
 
 #include "client/internal.h"
 
-static int run_one(struct pmkv_pool *pool, struct pmkv_op *op, bool has_results)
+int run_one(struct pmkv_pool *pool, struct pmkv_op *op, bool has_results)
 {
 	int rc = pool_check(pool);
 

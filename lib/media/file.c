@@ -51,7 +51,8 @@ static void file_record(struct media *media, uint64_t offset, const void *src, s
 	for (size_t done = 0; done < len;) {
 		if (unlikely(stream_full(stream)) && !turn_chunk(file))
 			return;
-		done += stream_record(stream, offset + done, (const uint8_t *)src + done, len - done);
+		done += stream_record(stream, offset + done, (const uint8_t *)src + done,
+				      len - done);
 	}
 }
 
@@ -61,7 +62,8 @@ static void file_flush(struct media *media, const void *addr, size_t len)
 	uint64_t start = offset - offset % WORD_BYTES;
 
 	if (len)
-		file_record(media, start, media->base + start, align_up(offset + len, WORD_BYTES) - start);
+		file_record(media, start, media->base + start,
+			    align_up(offset + len, WORD_BYTES) - start);
 }
 
 static void file_copy(struct media *media, void *addr, const void *src, size_t len)

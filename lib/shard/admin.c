@@ -70,6 +70,8 @@ static int start_owning(struct call *call, struct job *plan)
 {
 	struct pool *pool = plan->pool;
 
+	if (pool && pool->host)
+		return -EAGAIN; /* it is stopping */
 	if (pool && (pool->touched || pool->gates)) {
 		/* The end of this round, or of a commit, frees it; a rebuild would not. */
 		if (pool->working)

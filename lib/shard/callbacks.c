@@ -55,7 +55,8 @@ static void key_changed(const struct ask *ask, const struct store_key *key)
 	struct work *work;
 
 	ask->host->changes++;
-	for_each_work(work, ask->host) {
+	for_each_work(work, ask->host)
+	{
 		if (work != ask->work && work->lock.mode && work->lock.key.hash == key->hash) {
 			work->body.value.flags |= ADO_STALE;
 			ask->call->reply->flags |= ADO_MOVED;
@@ -256,8 +257,9 @@ static int serve_resize(const struct ask *ask)
 	if (!rc && lock->mode == LOCK_KEPT)
 		return failure(ask->err, -EBUSY, "the value is open with PMKV_KEEP");
 	rc = rc ?: key_own(ask, &lock->key);
-	rc = rc ?: store_result(ask, store_raw_resize(ask->store, &lock->key, (uint32_t)len,
-						      &ask->slot->draft, &item));
+	rc = rc
+		     ?: store_result(ask, store_raw_resize(ask->store, &lock->key, (uint32_t)len,
+							   &ask->slot->draft, &item));
 	if (rc)
 		return rc;
 	key_changed(ask, &lock->key);
@@ -303,8 +305,9 @@ static int serve_allocate(const struct ask *ask)
 	struct store_item item;
 	int rc = len > PMKV_VALUE_MAX ? -E2BIG : name_read(ask, true, &name);
 
-	rc = rc ?: store_result(ask, store_allocate(ask->store, &name, (uint32_t)len,
-						    &ask->slot->draft, &item));
+	rc = rc
+		     ?: store_result(ask, store_allocate(ask->store, &name, (uint32_t)len,
+							 &ask->slot->draft, &item));
 	if (!rc)
 		answer_place(ask, &item, 0, 0);
 	return rc;

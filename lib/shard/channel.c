@@ -175,7 +175,8 @@ void channel_completed(struct host *host, struct pv_wr *wr)
 	} else {
 		pool_touch(host->shard, host->pool);
 		for (const struct wire_request *request = wr->addr;
-		     (const uint8_t *)request < end && !host->garbled; request = wire_next(request)) {
+		     (const uint8_t *)request < end && !host->garbled;
+		     request = wire_next(request)) {
 			if (!take_request(host, request))
 				host_garbled(host);
 		}
@@ -209,8 +210,8 @@ static bool send_layout(struct host *host)
 	if (host->sending_layout || (grown && send_descriptor(host)))
 		return false;
 	host->layout = now;
-	host->layout_order.head = (struct wire_reply){ .flags = ADO_LAYOUT,
-						       .data_len = sizeof(struct ado_layout) };
+	host->layout_order.head =
+		(struct wire_reply){ .flags = ADO_LAYOUT, .data_len = sizeof(struct ado_layout) };
 	host->layout_order.body = (struct ado_layout){ now.pool_bytes, now.index_end };
 	host->layout_wr = (struct pv_wr){ .opcode = PV_SEND,
 					  .addr = &host->layout_order,

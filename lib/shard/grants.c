@@ -44,7 +44,7 @@ static int grant_offer(struct call *call, struct grant *grant, enum grant_state 
 		return rc;
 	grant->state = state;
 	grant->generation++;
-	grant->unverified = grant->unverified_end = 0;
+	grant->unverified = grant->unverified_end = grant->response_bytes = 0;
 	grant->handle = call->handle;
 	session->grant_end = MAX(session->grant_end, (uint32_t)(grant - session->grants) + 1);
 
@@ -126,7 +126,9 @@ static int grant_pin(struct call *call, struct grant *grant, const struct store_
 		return rc;
 	offer->pool_offset = (uint64_t)(item->value - call->pool->media->base) + offset;
 	store_pin(call->pool->store, item, &grant->pin);
-	if (call->request->flags & WIRE_DIRECT) {
+	if (item->raw) {
+		call->reply->flags |= WIRE_UNSUMMED;
+	} else if (call->request->flags & WIRE_DIRECT) {
 		grant->unverified = offset - offset % BLOCK_BYTES;
 		grant->unverified_end = offset + len;
 	} else if (sums_add(call, &grant->pin, offset, len)) {
@@ -151,6 +153,24 @@ int grant_read(struct call *call, const struct store_item *item, uint32_t offset
 	return rc;
 }
 
+/* Offers an invocation's responses, which are from vm_alloc(), or frees them. */
+int grant_responses(struct call *call, void *responses, uint32_t len)
+{
+	struct grant *grant;
+	int rc = grant_find_free(call, &grant)
+			 ?: grant_offer(call, grant, GRANT_STAGED, responses, len);
+
+	if (rc) {
+		vm_free(responses);
+		return rc;
+	}
+	grant->staged = responses;
+	grant->response_bytes = len;
+	call->session->response_bytes += len;
+	call->reply->flags |= WIRE_UNSUMMED;
+	return 0;
+}
+
 static int grant_lookup(struct call *call, uint64_t id, struct grant **out)
 {
 	struct session *session = call->session;
@@ -167,8 +187,8 @@ static int grant_lookup(struct call *call, uint64_t id, struct grant **out)
 int grant_revoke(struct call *call, const struct wire_request *request, struct grant **out)
 {
 	struct grant *grant;
-	int rc = grant_lookup(
-		call, request->opcode == PMKV_OP_WRITE ? request->arg32 : request->arg, &grant);
+	int rc = grant_lookup(call, request->opcode == PMKV_OP_PUT ? request->arg : request->arg32,
+			      &grant);
 
 	if (rc)
 		return rc;
@@ -215,6 +235,7 @@ void grant_free(struct session *session, struct grant *grant, bool stored)
 		vm_free(grant->staged);
 	else if (!stored)
 		store_cancel(store, &grant->extent);
+	session->response_bytes -= grant->response_bytes;
 	grant->state = GRANT_FREE;
 }
 

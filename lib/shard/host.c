@@ -13,8 +13,8 @@
 
 #include "base/vm.h"
 
-#define RETRY_NS      NS_PER_S		 /* after it could not start */
-#define LAST_WORDS_NS NS_PER_S		 /* from a kill, for its channel to close */
+#define RETRY_NS      NS_PER_S /* after it could not start */
+#define LAST_WORDS_NS NS_PER_S /* from a kill, for its channel to close */
 #define EXIT_POLL_NS  NS_PER_MS
 #define EXIT_SPIN_NS  (2 * NS_PER_MS)
 

@@ -72,7 +72,7 @@ struct work {
 struct slot {
 	bool answering; /* from its request until the answer has been sent */
 	bool dirty;
-	bool committing;  /* and waits for ticket */
+	bool committing;   /* and waits for ticket */
 	uint32_t lock_end; /* all from here on are free */
 	uint32_t lock_count;
 	uint64_t ticket;
@@ -167,8 +167,8 @@ static inline struct work *work_at(struct host *host, uint32_t offset)
 	return (void *)(host->queue + offset);
 }
 
-#define for_each_work(work, host)                                               \
-	for (uint32_t at_ = (host)->first;                                      \
+#define for_each_work(work, host)          \
+	for (uint32_t at_ = (host)->first; \
 	     at_ < (host)->end && ((work) = work_at((host), at_), true); at_ += (work)->size)
 
 /* The one that the host is running, or NULL. */

@@ -23,14 +23,16 @@ struct pool {
 	struct media *media;
 	struct store *store; /* NULL while a job loads or deletes it */
 	struct job *job;
-	uint32_t users; /* handles, and jobs whose client has not had the result */
-	uint32_t gates; /* messages that wait for its commits */
+	struct host *host; /* of its plugins, or NULL */
+	uint32_t users;	   /* handles, and jobs whose client has not had the result */
+	uint32_t gates;	   /* messages that wait for its commits */
 	uint64_t ticket;
 	uint64_t stamp; /* the store's number for that commit */
 	bool touched;	/* in this round, so it is on the shard's list */
 	bool wrote;	/* likewise */
 	bool working;	/* its store has slices of work left */
 	bool failed;	/* memory holds writes that the disk does not */
+	bool recovered; /* its plugins have started, since it was loaded or they crashed */
 	struct error failure;
 	LIST_ENTRY(pool) link;
 	SLIST_ENTRY(pool) touched_link;
@@ -82,6 +84,7 @@ struct grant {
 	struct pv_mr mr;
 	uint32_t unverified; /* the range of a pin that is to be verified at its release */
 	uint32_t unverified_end;
+	uint32_t response_bytes; /* that it holds */
 	union {
 		struct store_extent extent;
 		struct store_pin pin;
@@ -95,8 +98,21 @@ struct memory {
 	uint64_t epoch; /* its first word, as it was then */
 };
 
+/* The first member of an endpoint's context. */
+enum peer {
+	PEER_CLIENT,
+	PEER_HOST,
+};
+
+/* A place in the line for a host's queue; see locks.c. */
+struct turn {
+	uint64_t number;
+	uint64_t passed; /* the round in which its wait ended, or 0 */
+};
+
 /* One client's connection. */
 struct session {
+	enum peer peer;
 	struct pv_ep *ep;
 	bool greeted;
 	bool active; /* it has requests or replies waiting, so it is on the shard's list */
@@ -109,6 +125,12 @@ struct session {
 	struct job *job;
 	struct store_draft draft;    /* of its next request, */
 	struct handle *draft_handle; /* if that has begun one */
+	struct host *host;	     /* that has its works */
+	uint32_t works;		     /* that it waits for */
+	uint32_t signals;	     /* among them; no reply goes out meanwhile */
+	uint32_t results;	     /* among them: those that wait for room in the outbox */
+	uint64_t response_bytes;     /* in those, and in grants */
+	struct turn turn;
 	LIST_ENTRY(session) link;
 	TAILQ_ENTRY(session) active_link;
 	struct pv_wr receives[WIRE_RECEIVES];
@@ -123,13 +145,14 @@ struct shard {
 	struct pv_cq *cq;
 	struct catalog *catalog;
 	struct shard_opts opts;
-	cpu_set_t job_cpus; /* from before the shard's thread was pinned */
-	struct shared life; /* tells local clients that its thread lives */
+	struct plugins *plugins; /* or NULL */
+	cpu_set_t job_cpus;	 /* from before the shard's thread was pinned */
+	struct shared life;	 /* tells local clients that its thread lives */
 	atomic_bool stopping;
 	bool progress; /* in this round */
 	uint32_t working_pools;
 	uint64_t started_ns;
-	uint64_t deadline_ns; /* of the next heartbeat, or 0 */
+	uint64_t deadline_ns; /* of the next heartbeat or time limit, or 0 */
 	struct pmkv_stats stats;
 	LIST_HEAD(, session) sessions;
 	TAILQ_HEAD(, session) active;
@@ -147,7 +170,7 @@ struct shard {
  */
 struct call {
 	struct shard *shard;
-	struct session *session;
+	struct session *session; /* NULL if a plugin asks */
 	const struct wire_request *request;
 	struct handle *handle; /* these two, if the request names a pool */
 	struct pool *pool;
@@ -160,6 +183,12 @@ static inline void *reply_data(const struct call *call)
 	return call->reply + 1;
 }
 
+static inline void shard_due(struct shard *shard, uint64_t deadline_ns)
+{
+	if (!shard->deadline_ns || deadline_ns < shard->deadline_ns)
+		shard->deadline_ns = deadline_ns;
+}
+
 /* shard.c */
 __attribute__((format(printf, 3, 4))) void shard_log(struct shard *shard, int level,
 						     const char *format, ...);
@@ -168,6 +197,7 @@ __attribute__((format(printf, 3, 4))) void shard_log(struct shard *shard, int le
 void session_open(struct shard *shard, struct pv_ep *ep);
 void session_close(struct shard *shard, struct session *session);
 void session_completed(struct shard *shard, struct session *session, struct pv_wr *wr);
+void session_activate(struct shard *shard, struct session *session);
 void session_send(struct shard *shard, struct session *session);
 
 /* serve.c */
@@ -188,6 +218,7 @@ int serve_atomic(struct call *call);
 int serve_reserve(struct call *call);
 int serve_release(struct call *call);
 int grant_read(struct call *call, const struct store_item *item, uint32_t offset, uint32_t len);
+int grant_responses(struct call *call, void *responses, uint32_t len);
 int grant_revoke(struct call *call, const struct wire_request *request, struct grant **out);
 int grant_seal(struct call *call, const struct wire_request *request, struct grant **out);
 void grant_free(struct session *session, struct grant *grant, bool stored);
@@ -197,6 +228,19 @@ int serve_pool_map(struct call *call);
 int serve_share(struct call *call);
 int shared_value(struct call *call, struct store_op *op);
 void life_end(struct shard *shard);
+
+/* What the rest of the shard sees of plugins; host.h has more. */
+int plugins_create(struct shard *shard, struct error *err);
+void plugins_destroy(struct plugins *plugins);
+bool plugins_signal_gets(const struct shard *shard);
+int plugins_admit(struct call *call);
+void plugins_signal(struct call *call);
+int serve_invoke(struct call *call);
+void works_abandon(struct session *session);
+bool host_event(const struct pv_wc *event);
+void hosts_step(struct shard *shard);
+void hosts_send(struct shard *shard);
+int await_stray_host(struct job *job);
 
 /* search.c */
 int serve_search(struct call *call);

@@ -11,7 +11,7 @@ struct invocation {
 	struct grant *grant;	    /* that holds the value, or NULL */
 	bool exists;		    /* the key */
 	bool puts;		    /* the value under it */
-	bool stored; /* the value now belongs to the key, or to the work */
+	bool stored;		    /* the value now belongs to the key, or to the work */
 	struct store_item item;	    /* the key's */
 	struct store_extent extent; /* the value, while it is no one's */
 };
@@ -35,9 +35,10 @@ static int invocation_read(struct call *call, struct invocation *inv)
 	inv->value_len = rest - inv->head.request_len;
 
 	rc = direct ? grant_revoke(call, request, &inv->grant) : 0;
-	return rc ?: wire_check_invoke(request->opcode, inv->flags, request->key_len,
-				       inv->head.request_len, inv->value_len, inv->head.create_len,
-				       &call->shard->err);
+	return rc
+		       ?: wire_check_invoke(request->opcode, inv->flags, request->key_len,
+					    inv->head.request_len, inv->value_len,
+					    inv->head.create_len, &call->shard->err);
 }
 
 /*
@@ -66,7 +67,8 @@ static int key_await(struct call *call, struct invocation *inv)
 		    : held & (shared ? LOCK_EXCLUSIVE : LOCK_EXCLUSIVE | LOCK_SHARED))
 		return -EAGAIN;
 	return turn_to_queue(host, &call->session->turn,
-			     changes || inv->flags & (PMKV_EXCL | PMKV_IF_VERSION)) ?: changes;
+			     changes || inv->flags & (PMKV_EXCL | PMKV_IF_VERSION))
+		       ?: changes;
 }
 
 static int conditions_hold(struct call *call, const struct invocation *inv)
@@ -108,7 +110,8 @@ static int value_take(struct call *call, struct invocation *inv)
 		inv->extent.raw = true;
 		return 0;
 	}
-	return slice_result(call, store_raw_detach(store, inv->value, inv->value_len, &inv->extent));
+	return slice_result(call,
+			    store_raw_detach(store, inv->value, inv->value_len, &inv->extent));
 }
 
 static int key_change(struct call *call, struct invocation *inv)

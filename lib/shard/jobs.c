@@ -34,7 +34,7 @@ void job_load(struct job *job)
 	if (job->rc)
 		return;
 
-	job->rc = store_open(job->media, &job->store, &job->err);
+	job->rc = await_stray_host(job) ?: store_open(job->media, &job->store, &job->err);
 	if (job->rc) {
 		error_set(&job->err, "pool \"%s\": %s", job->pool->name, job->err.text);
 		job_unload(job);
@@ -154,6 +154,7 @@ static void job_take_pool(struct job *job)
 	pool->media = NULL;
 	pool->store = NULL;
 	pool->failed = false;
+	pool->recovered = false;
 	pool_set_working(job->shard, pool, false);
 }
 
@@ -194,7 +195,7 @@ static bool evict(struct call *call)
 	LIST_FOREACH(pool, &call->shard->pools, link) {
 		struct job plan = { .run = job_unload, .pool = pool, .owns_store = true };
 
-		if (!pool->users && !pool->touched && !pool->gates)
+		if (!pool->users && !pool->host && !pool->touched && !pool->gates)
 			return job_start(call, &plan) == -EAGAIN;
 	}
 	return false;

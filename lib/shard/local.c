@@ -44,7 +44,7 @@ int serve_pool_map(struct call *call)
 	uint64_t *bytes = reply_data(call);
 	int view, fd, rc;
 
-	if (!pv_passes_fds(ep) || !media->ops->share)
+	if (!pv_passes_fds(ep) || !media->ops->share || plugins_signal_gets(shard))
 		return failure(&shard->err, -EOPNOTSUPP, "this pool cannot be mapped from here");
 	view = store_view_open(call->pool->store);
 	if (view < 0)
@@ -67,8 +67,8 @@ int shard_lend(struct shard *shard, const char *name, const uint8_t **base, uint
 {
 	struct pool *pool = pool_find(shard, name, strlen(name));
 
-	if (pool->failed)
-		return -EIO;
+	if (pool->failed || plugins_signal_gets(shard))
+		return -EOPNOTSUPP;
 	*base = pool->media->base;
 	*bytes = store_grown_size(pool->store, 0);
 	return store_view_open(pool->store);

@@ -51,7 +51,8 @@ unsigned locks_of_queue(struct host *host, uint64_t hash)
 	if (!*holders_of(host, hash))
 		return 0;
 	modes = locks_of_slot(&host->slots[0], hash);
-	for_each_work(work, host) {
+	for_each_work(work, host)
+	{
 		if (work->lock.key.hash == hash)
 			modes |= work->lock.mode;
 	}
@@ -189,7 +190,8 @@ static int plain_admit(struct call *call)
 	/* If the plugins cannot start, the request goes on without them. */
 	if (!rc && signals) {
 		rc = host_ready(call);
-		rc = rc ? rc == -EAGAIN ? rc : 0 : turn_to_queue(call->pool->host, &session->turn, false);
+		rc = rc ? rc == -EAGAIN ? rc : 0
+			: turn_to_queue(call->pool->host, &session->turn, false);
 	}
 	if (rc || !call->pool->host)
 		return rc;

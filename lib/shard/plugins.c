@@ -17,7 +17,7 @@
 #define DEFAULT_TIMEOUT_MS   10000U
 #define MEMORY_MIN_BYTES     (16 * MIB)
 
-#define KNOWN_FLAGS                                                                 \
+#define KNOWN_FLAGS                                                               \
 	(PMKV_PLUGINS_NETWORK | PMKV_PLUGINS_UNCONFINED | PMKV_PLUGINS_POST_PUT | \
 	 PMKV_PLUGINS_POST_GET | PMKV_PLUGINS_POST_ERASE)
 
@@ -39,8 +39,8 @@ static int host_find(char path[PATH_MAX], struct error *err)
 	Dl_info info;
 
 	dladdr1(folders, &info, (void **)&object, RTLD_DL_LINKMAP);
-	folder = dirname(realpath(object && *object->l_name ? object->l_name : "/proc/self/exe",
-				  self));
+	folder = dirname(
+		realpath(object && *object->l_name ? object->l_name : "/proc/self/exe", self));
 	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
 		snprintf(path, PATH_MAX, "%.4000s/%s/" HOST_NAME, folder, folders[i]);
 		if (!access(path, X_OK))
@@ -86,7 +86,7 @@ static int plugin_add(struct plugins *plugins, const char *host, const char *nam
 
 	if (plugins->setup.plugins++ == ADO_PLUGINS_MAX)
 		return failure(err, -E2BIG, "there can be at most %u plugins", ADO_PLUGINS_MAX);
-	if (strchr(name, '/'))
+	if (strpbrk(name, "./"))
 		return path_add(plugins, "a plugin", name, S_IFREG, err);
 	snprintf(path, sizeof(path), "%.*s%s.so", slash ? (int)(slash + 1 - host) : 0, host, name);
 	if (access(path, R_OK))
@@ -162,7 +162,8 @@ int plugins_create(struct shard *shard, struct error *err)
 		return failure(err, -ENOMEM, "out of memory");
 	plugins->setup = (struct ado_setup){
 		.version = ADO_VERSION,
-		/* The signal comes when the thread dies, and an embedded shard has none of its own. */
+		/* The signal comes when the thread dies, and an embedded shard has none of its own.
+		 */
 		.dies_with_parent = !shard->opts.embedded,
 		.cores = shard->opts.plugin_cores ? *shard->opts.plugin_cores : shard->job_cpus,
 	};
@@ -180,7 +181,7 @@ void plugins_destroy(struct plugins *plugins)
 	if (!plugins)
 		return;
 	STAILQ_FOREACH_SAFE(notice, &plugins->notices, link, next)
-		free(notice);
+	free(notice);
 	free(plugins->host_path);
 	free(plugins);
 }

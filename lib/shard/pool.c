@@ -70,6 +70,8 @@ void pools_commit(struct shard *shard)
 
 		SLIST_REMOVE_HEAD(&shard->touched, touched_link);
 		store_publish(pool->store);
+		if (unlikely(store_has_orphans(pool->store)) && !pool->failed)
+			pool_set_working(shard, pool, true);
 		pool->stamp = store_stamp(pool->store);
 		pool->ticket = pool->media->ops->commit(pool->media);
 		shard->stats.commits += pool->wrote;

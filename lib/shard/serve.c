@@ -18,7 +18,7 @@ struct window {
 
 static bool on_key(const struct wire_request *request)
 {
-	return request->opcode >= PMKV_OP_GET && request->opcode <= PMKV_OP_WRITE;
+	return request->opcode >= PMKV_OP_GET && request->opcode <= PMKV_OP_INVOKE_PUT;
 }
 
 static struct handle *handle_of(struct session *session, const struct wire_request *request)
@@ -36,10 +36,19 @@ void call_begin(struct call *call, const struct wire_request *request)
 	call->shard->err.text[0] = '\0';
 }
 
+static void call_consume(struct call *call)
+{
+	call->session->served_bytes += (uint32_t)wire_request_size(call->request);
+	call->shard->stats.requests++;
+	call->shard->progress = true;
+}
+
 void call_reply(struct call *call, int rc)
 {
 	struct shard *shard = call->shard;
 
+	if (unlikely(shard->plugins) && !rc)
+		plugins_signal(call);
 	if (rc) {
 		call->reply->status = rc;
 		call->reply->data_len = (uint32_t)strlen(shard->err.text);
@@ -47,9 +56,7 @@ void call_reply(struct call *call, int rc)
 		shard->stats.failures++;
 	}
 	outbox_add(&call->session->outbox, call->pool);
-	call->session->served_bytes += (uint32_t)wire_request_size(call->request);
-	shard->stats.requests++;
-	shard->progress = true;
+	call_consume(call);
 }
 
 /* Turns a store's result into a handler's. */
@@ -57,7 +64,8 @@ int call_store_result(struct call *call, int rc)
 {
 	if (rc == -EAGAIN) {
 		pool_set_working(call->shard, call->pool, true);
-		call->session->slow = true;
+		if (call->session)
+			call->session->slow = true;
 	} else if (rc && rc != -ENOENT && rc != -EEXIST && rc != -ECANCELED) {
 		error_set(&call->shard->err, "pool \"%s\": %s", call->pool->name,
 			  store_error(call->pool->store)->text);
@@ -122,6 +130,9 @@ static const struct {
 	[PMKV_OP_SWAP] = { serve_change, KEY_FLAGS, true },
 	[PMKV_OP_READ] = { serve_get, PMKV_IF_VERSION | WIRE_DIRECT, true },
 	[PMKV_OP_WRITE] = { serve_long, PMKV_IF_VERSION | WIRE_DIRECT | WIRE_SHARED, true },
+#define INVOKE_FLAGS (PMKV_EXCL | PMKV_IF_VERSION | PMKV_CREATE)
+	[PMKV_OP_INVOKE] = { serve_invoke, INVOKE_FLAGS | PMKV_SHARED, true },
+	[PMKV_OP_INVOKE_PUT] = { serve_invoke, INVOKE_FLAGS | PMKV_DETACHED | WIRE_DIRECT, true },
 	[WIRE_HELLO] = { serve_hello, 0, false },
 	[WIRE_STATS] = { serve_stats, 0, false },
 	[WIRE_POOL_LIST] = { serve_pool_list, 0, false },
@@ -158,6 +169,8 @@ static int call_admit(struct call *call)
 	call->handle = handle_of(call->session, request);
 	if (!call->handle)
 		return failure(err, -EBADF, "no pool is open as handle %u", request->handle);
+	if (unlikely(call->shard->plugins) && plugins_admit(call))
+		return -EAGAIN;
 	if (request->opcode == WIRE_POOL_CLOSE || request->opcode == WIRE_RELEASE)
 		return 0; /* they show nothing of the pool, and must work after it has failed */
 	if (unlikely(call->handle->pool->failed) && !call->session->job) {
@@ -196,6 +209,10 @@ static bool serve_request(struct call *call, const struct wire_request *request)
 		return false;
 	if (unlikely(call->session->draft_handle))
 		draft_cancel(call->session);
+	if (unlikely(rc == -EINPROGRESS)) {
+		call_consume(call);
+		return true;
+	}
 	call_reply(call, rc);
 	refuse_batch(call);
 	return true;

@@ -8,8 +8,13 @@
 
 void session_open(struct shard *shard, struct pv_ep *ep)
 {
-	struct session *session = vm_alloc(sizeof(*session));
+	struct session *session;
 
+	if (atomic_load(&shard->stopping)) {
+		pv_close(ep);
+		return;
+	}
+	session = vm_alloc(sizeof(*session));
 	if (!session) {
 		shard_log(shard, LOG_WARNING, "refused a client: out of memory");
 		pv_close(ep);
@@ -35,6 +40,8 @@ void session_close(struct shard *shard, struct session *session)
 	pv_close(session->ep);
 	session->ep = NULL;
 
+	if (session->works)
+		works_abandon(session);
 	draft_cancel(session);
 	for (uint32_t i = 0; i < WIRE_HANDLES_MAX; i++) {
 		if (session->handles[i].pool)
@@ -54,6 +61,14 @@ void session_close(struct shard *shard, struct session *session)
 	shard->progress = true;
 }
 
+void session_activate(struct shard *shard, struct session *session)
+{
+	if (!session->active) {
+		session->active = true;
+		TAILQ_INSERT_TAIL(&shard->active, session, active_link);
+	}
+}
+
 void session_completed(struct shard *shard, struct session *session, struct pv_wr *wr)
 {
 	if (wr->opcode == PV_SEND) {
@@ -61,10 +76,7 @@ void session_completed(struct shard *shard, struct session *session, struct pv_w
 		return;
 	}
 	session->message_count++;
-	if (!session->active) {
-		session->active = true;
-		TAILQ_INSERT_TAIL(&shard->active, session, active_link);
-	}
+	session_activate(shard, session);
 }
 
 static void heartbeat(struct shard *shard, struct session *session)
@@ -79,13 +91,15 @@ static void heartbeat(struct shard *shard, struct session *session)
 		}
 		session->heartbeat_ns = now_ns + HEARTBEAT_NS;
 	}
-	if (!shard->deadline_ns || session->heartbeat_ns < shard->deadline_ns)
-		shard->deadline_ns = session->heartbeat_ns;
+	shard_due(shard, session->heartbeat_ns);
 }
 
 void session_send(struct shard *shard, struct session *session)
 {
-	if (unlikely(session->slow) && !shard->opts.embedded)
+	if (unlikely(session->signals))
+		return;
+	/* An embedded client has a time-out only if there are plugins. */
+	if (unlikely(session->slow) && (!shard->opts.embedded || shard->plugins))
 		heartbeat(shard, session);
 	else
 		session->heartbeat_ns = 0;

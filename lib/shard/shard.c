@@ -36,6 +36,7 @@ int shard_create(const struct shard_opts *opts, struct shard **out, struct error
 		.path = opts->path,
 		.more_paths = opts->more_paths,
 		.embedded = opts->embedded,
+		.shared = opts->plugins,
 		.wake = shard_wake,
 		.wake_arg = shard,
 		.log = opts->log,
@@ -50,7 +51,8 @@ int shard_create(const struct shard_opts *opts, struct shard **out, struct error
 	TAILQ_INIT(&shard->active);
 	sched_getaffinity(0, sizeof(shard->job_cpus), &shard->job_cpus);
 
-	rc = pv_cq_create(&shard->cq, err);
+	rc = opts->plugins ? plugins_create(shard, err) : 0;
+	rc = rc ?: pv_cq_create(&shard->cq, err);
 	if (rc)
 		goto err_free;
 	pv_cq_log_to(shard->cq, opts->log, opts->log_arg);
@@ -64,25 +66,36 @@ int shard_create(const struct shard_opts *opts, struct shard **out, struct error
 err_destroy_cq:
 	pv_cq_destroy(shard->cq);
 err_free:
+	plugins_destroy(shard->plugins);
 	free(shard);
 	return rc;
 }
 
+/* Drops the clients, and lets jobs and plugins end. */
+static void shard_quiesce(struct shard *shard)
+{
+	struct session *session, *next;
+
+	atomic_store(&shard->stopping, true);
+	LIST_FOREACH_SAFE(session, &shard->sessions, link, next)
+		session_close(shard, session);
+	jobs_reap(shard, true);
+	shard_settle(shard);
+}
+
 void shard_destroy(struct shard *shard)
 {
-	struct session *session, *next_session;
 	struct pool *pool, *next_pool;
 
-	LIST_FOREACH_SAFE(session, &shard->sessions, link, next_session)
-		session_close(shard, session);
+	shard_quiesce(shard);
 	life_end(shard);
-	jobs_reap(shard, true);
 	LIST_FOREACH_SAFE(pool, &shard->pools, link, next_pool) {
 		pool_unload(pool->media, pool->store);
 		pool_remove(pool);
 	}
 	catalog_close(shard->catalog);
 	pv_cq_destroy(shard->cq);
+	plugins_destroy(shard->plugins);
 	free(shard);
 }
 
@@ -104,6 +117,8 @@ static void take_events(struct shard *shard)
 	for (size_t i = 0; i < count; i++) {
 		const struct pv_wc *event = &events[i];
 
+		if (unlikely(shard->plugins) && host_event(event))
+			continue;
 		if (event->event == PV_COMPLETED) {
 			session_completed(shard, event->context, event->wr);
 		} else if (event->event == PV_CONNECTED) {
@@ -128,6 +143,8 @@ bool shard_step(struct shard *shard)
 		jobs_reap(shard, false);
 	if (shard->working_pools)
 		pools_work(shard);
+	if (unlikely(shard->plugins))
+		hosts_step(shard);
 
 	TAILQ_FOREACH_SAFE(session, &shard->active, active_link, next)
 		session_serve(shard, session);
@@ -136,9 +153,18 @@ bool shard_step(struct shard *shard)
 	pools_commit(shard);
 
 	shard->deadline_ns = 0;
+	if (unlikely(shard->plugins))
+		hosts_send(shard);
 	TAILQ_FOREACH_SAFE(session, &shard->active, active_link, next)
 		session_send(shard, session);
 	return shard->progress;
+}
+
+void shard_wait(struct shard *shard, uint64_t idle_since_ns, uint64_t deadline_ns)
+{
+	if (deadline_ns)
+		shard_due(shard, deadline_ns);
+	pv_cq_wait(shard->cq, idle_since_ns, shard->deadline_ns);
 }
 
 void shard_run(struct shard *shard)
@@ -150,14 +176,17 @@ void shard_run(struct shard *shard)
 
 		/* After the step, which may have used up the wake that came with it. */
 		if (atomic_load(&shard->stopping))
-			return;
+			break;
 		if (busy) {
 			idle_since_ns = 0;
 			continue;
 		}
 		idle_since_ns = idle_since_ns ?: monotonic_ns();
-		pv_cq_wait(shard->cq, idle_since_ns, shard->deadline_ns);
+		shard_wait(shard, idle_since_ns, 0);
 	}
+	/* Hosts die with this thread. */
+	if (shard->plugins)
+		shard_quiesce(shard);
 }
 
 void shard_stop(struct shard *shard)

@@ -3,6 +3,9 @@
 #ifndef SHARD_SHARD_H
 #define SHARD_SHARD_H
 
+#include <pmkv/plugin.h>
+#include <sched.h>
+
 #include "media/catalog.h"
 #include "provider.h"
 
@@ -12,6 +15,8 @@ struct shard_opts {
 	const char *path; /* these two as in struct catalog_opts */
 	const char *const *more_paths;
 	bool embedded; /* it runs inside its one client's calls, and starts no thread */
+	const struct pmkv_plugin_opts *plugins; /* or NULL; neither of these two is kept */
+	const cpu_set_t *plugin_cores;		/* NULL for those of the caller */
 	/* Optional; called from any thread, with a syslog level and a line of text. */
 	void (*log)(void *arg, int level, const char *text);
 	void *log_arg;
@@ -35,6 +40,16 @@ int shard_lend(struct shard *shard, const char *name, const uint8_t **base, uint
 
 /* One round of work, without sleeping. Returns whether it found any. */
 bool shard_step(struct shard *shard);
+
+/* After shard_step() found nothing; as pv_cq_wait(). */
+void shard_wait(struct shard *shard, uint64_t idle_since_ns, uint64_t deadline_ns);
+
+/* Steps until the plugins of pools that no one has open have stopped. */
+void shard_settle(struct shard *shard);
+
+/* From any thread: gives an event of the cluster to the plugins of each pool that has a host. */
+int shard_notify(struct shard *shard, enum pmkv_event event, const char *node, const void *message,
+		 size_t len);
 
 /* Serves until shard_stop(), which any thread may call, even beforehand. */
 void shard_run(struct shard *shard);

@@ -39,8 +39,9 @@ static int spawn(const struct host *host, int socket, pid_t *pid)
 	rc = rc ?: posix_spawn_file_actions_addclosefrom_np(&actions, ADO_SOCKET + 1);
 	for (int fd = 0; fd < ADO_SOCKET && !rc; fd++)
 		rc = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-	rc = rc ?: posix_spawn(pid, host->shard->plugins->host_path, &actions, &attr,
-			       (char *const *)argv, envp);
+	rc = rc
+		     ?: posix_spawn(pid, host->shard->plugins->host_path, &actions, &attr,
+				    (char *const *)argv, envp);
 
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attr);

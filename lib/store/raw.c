@@ -35,20 +35,9 @@ int store_raw_detach(struct store *store, const void *bytes, uint32_t len,
 	return rc;
 }
 
-int store_raw_convert(struct store *store, const struct store_extent *sealed,
-		      struct store_extent *extent)
+bool store_raw_fits(const struct store_extent *extent)
 {
-	int rc;
-
-	if (sealed->len > HEAP_SLOT_MAX) {
-		*extent = *sealed;
-		extent->raw = true;
-		return 0;
-	}
-	rc = store_raw_detach(store, sealed->data, sealed->len, extent);
-	if (!rc)
-		store_cancel(store, sealed);
-	return rc;
+	return extent->len > HEAP_SLOT_MAX;
 }
 
 int raw_put(struct store *store, struct store_op *op, const struct store_extent *extent)
@@ -124,7 +113,7 @@ static int raw_draft(struct store *store, struct store_op *op, const struct stor
 	int rc = 0;
 
 	/* Reserving can publish, which moves buckets. */
-	if (old && !(old->shape & SHAPE_VALUE_OUT))
+	if (old && store_item_in_index(old))
 		from.data = memcpy(small, old->value, old->value_len);
 	draft_follow(store, draft, old ? old->version : 0);
 	/* Only a forged entry has another length under the same version. */
@@ -161,6 +150,11 @@ static int verify_slice(struct store *store, const struct store_item *item,
 		return -EUCLEAN;
 	draft->verified += len;
 	return draft->verified < value.len ? -EINPROGRESS : 0;
+}
+
+bool store_item_in_index(const struct store_item *item)
+{
+	return !(item->shape & SHAPE_VALUE_OUT);
 }
 
 bool store_raw_ready(const struct store *store, const struct store_item *item)

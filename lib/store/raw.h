@@ -21,6 +21,9 @@ struct store_layout {
 
 struct store_layout store_layout(const struct store *store);
 
+/* Whether an item's value lies in its bucket, which moves. */
+bool store_item_in_index(const struct store_item *item);
+
 /* Whether a plugin may write an item's value as it is. */
 bool store_raw_ready(const struct store *store, const struct store_item *item);
 
@@ -46,9 +49,8 @@ int store_raw_touch(struct store *store, const struct store_key *key, uint64_t *
 int store_raw_detach(struct store *store, const void *bytes, uint32_t len,
 		     struct store_extent *extent);
 
-/* Makes a sealed extent like one from store_raw_detach(). On success, only @extent remains. */
-int store_raw_convert(struct store *store, const struct store_extent *sealed,
-		      struct store_extent *extent);
+/* Whether an extent from store_reserve() is as good, once it is sealed and its raw is set. */
+bool store_raw_fits(const struct store_extent *extent);
 
 /* An allocation's name. The owner is a key whose value is raw, or NULL for the pool. */
 struct store_name {

@@ -37,9 +37,9 @@ struct store_item {
 	uint64_t version;
 	bool raw;	 /* its value has no checksum */
 	bool allocation; /* it is no key, and a scan shows it only as a place to resume */
+	uint32_t sum;	 /* of a value of one block that is out of line */
 	/* The store's. */
 	uint32_t shape;
-	uint32_t sum;
 	uint64_t owner;
 	const void *bucket;
 };

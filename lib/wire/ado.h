@@ -36,9 +36,9 @@
 enum ado_opcode {
 	/* These have no answer. */
 	ADO_FLUSH = 64, /* the data is what the pool held at offset arg */
-	ADO_RESPOND,	 /* the data continues the list of responses */
-	ADO_LOG,	 /* at level arg */
-	ADO_DONE,	 /* slot 0's call ended with errno arg; the data is the failure in words */
+	ADO_RESPOND,	/* the data continues the list of responses */
+	ADO_LOG,	/* at level arg */
+	ADO_DONE,	/* slot 0's call ended with errno arg; the data is the failure in words */
 	/* These have one, like WIRE_FIND, WIRE_ITERATE and WIRE_POOL_INFO. */
 	ADO_END,
 	ADO_PACE,

@@ -104,14 +104,20 @@ int wire_check_invoke(uint32_t opcode, uint32_t flags, size_t key_len, size_t re
 	if (key_len)
 		allowed |= PMKV_CREATE | PMKV_EXCL | PMKV_IF_VERSION;
 	if (unlikely(flags & ~allowed))
-		return failure(err, -EINVAL, "flags %#x are not valid for this invocation", flags & ~allowed);
+		return failure(err, -EINVAL, "flags %#x are not valid for this invocation",
+			       flags & ~allowed);
 	if (unlikely(flags & PMKV_CREATE && flags & (PMKV_SHARED | PMKV_IF_VERSION)))
-		return failure(err, -EINVAL, "PMKV_CREATE does not go with PMKV_SHARED or PMKV_IF_VERSION");
+		return failure(err, -EINVAL,
+			       "PMKV_CREATE does not go with PMKV_SHARED or PMKV_IF_VERSION");
 	if (unlikely(flags & PMKV_EXCL && !(flags & PMKV_CREATE)))
 		return failure(err, -EINVAL, "an invocation takes PMKV_EXCL only with PMKV_CREATE");
 	if (unlikely(request_len > PMKV_REQUEST_MAX))
-		return failure(err, -E2BIG, "the request has %zu bytes; the limit is %u, so send it as a detached value", request_len, PMKV_REQUEST_MAX);
+		return failure(
+			err, -E2BIG,
+			"the request has %zu bytes; the limit is %u, so send it as a detached value",
+			request_len, PMKV_REQUEST_MAX);
 	if (unlikely(MAX(value_len, create_len) > PMKV_VALUE_MAX))
-		return failure(err, -E2BIG, "the value has %zu bytes; the limit is %u", MAX(value_len, create_len), PMKV_VALUE_MAX);
+		return failure(err, -E2BIG, "the value has %zu bytes; the limit is %u",
+			       MAX(value_len, create_len), PMKV_VALUE_MAX);
 	return key_len || (puts && !(flags & PMKV_DETACHED)) ? check_key(key_len, err) : 0;
 }

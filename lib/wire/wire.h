@@ -79,7 +79,7 @@ struct wire_request {
 	union {
 		uint64_t arg; /* a size, a buffer's length or a grant, by opcode */
 		struct {
-			uint32_t arg32; /* opcodes 6 to 9 have only this much of it */
+			uint32_t arg32;	 /* opcodes 6 to 9 have only this much of it */
 			uint32_t offset; /* or the length of an invocation's buffer */
 		};
 	};
@@ -201,7 +201,8 @@ bool wire_requests_whole(const void *message, size_t len);
 int wire_check_name(const void *name, size_t len, struct error *err);
 int wire_check_op(uint32_t opcode, uint32_t flags, bool atomic, size_t key_len, size_t value_len,
 		  struct error *err);
-int wire_check_invoke(uint32_t opcode, uint32_t flags, size_t key_len, size_t request_len, size_t value_len, size_t create_len, struct error *err);
+int wire_check_invoke(uint32_t opcode, uint32_t flags, size_t key_len, size_t request_len,
+		      size_t value_len, size_t create_len, struct error *err);
 
 static inline bool wire_op_invokes(uint32_t opcode)
 {

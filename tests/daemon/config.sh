@@ -46,7 +46,7 @@ gives "$samples/mcas.json" '[.shards[] | .listen[0], .data, .security_mode]' \
 	'["verbs://0.0.0.0:7100", "/dev/dax3.0", "tls-auth", "verbs://192.0.2.4:11911", null, null]'
 
 # What cannot be served is a warning in a check, and an error in a start.
-for key in security cluster 'shards[0].'{ado_plugins,security_mode,security_port}; do
+for key in security cluster 'shards[0].'{security_mode,security_port}; do
 	exits 0 "warning: $key: this version cannot serve" --config "$samples/mcas.json" --check
 done
 while IFS='|' read -r top keys message; do
@@ -58,7 +58,7 @@ done <<'TABLE'
 |"data":"d","security_mode":"tls-hmac"|shards[0].security_mode
 TABLE
 exits 1 'pass --insecure' --data d --listen verbs://127.0.0.1
-exits 1 'cannot serve plugins' --data d --listen shm:s --plugin passthru --plugin cdp
+exits 1 'no plugin is named "nonesuch"' --data d --listen shm:s --plugin passthru --plugin nonesuch
 
 for key in ado_core_number ado_core pm_path cert; do
 	gives "{\"shards\": [{\"data\": \"d\", \"$key\": 1}]}" '.shards[0] | keys' '["data", "listen"]'

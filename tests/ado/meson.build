@@ -1,0 +1,43 @@
+probes = []
+foreach name, skew : {'probe': 0, 'skewed': 1}
+  probes += shared_module(
+    name,
+    'misdeeds.c',
+    'probe.c',
+    name_prefix: '',
+    c_args: '-DVERSION_SKEW=@0@'.format(skew),
+    include_directories: include_directories('../../daemon/ado'),
+    dependencies: [pmkv, base],
+  )
+endforeach
+
+ado_suite = executable(
+  'ado-suite',
+  'calls.c',
+  'faults.c',
+  'life.c',
+  'locks.c',
+  'memory.c',
+  'ops.c',
+  'rig.c',
+  'sandbox.c',
+  dependencies: [pmkv, base, cjson, cmocka, seccomp],
+)
+
+# "lines" is tmpfs with the flushes of persistent memory.
+foreach scheme, places : {
+  'file': ['disk', 'lines'],
+  'shm': ['disk', 'lines', 'anonymous'],
+  'tcp': ['disk', 'tmpfs'],
+}
+  foreach place : places
+    test(
+      'ado-@0@-@1@'.format(scheme, place),
+      ado_suite,
+      args: [pmkvd, probes, scheme, place],
+      depends: [pmkv_ado, passthru],
+      suite: 'ado',
+      timeout: 300,
+    )
+  endforeach
+endforeach
