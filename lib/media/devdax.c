@@ -106,9 +106,9 @@ static int map_regions(struct pool *pool, const struct holding *holding, struct 
 /* Units that a failed growth has mapped may go to another pool. */
 static void unmap_beyond(struct pool *pool)
 {
-	/* NOLINTNEXTLINE(cert-err33-c): if it fails, they lie past the pool's size all the same */
-	mmap(pool->map.base + pool->map.size, pool->map.reserved - pool->map.size, PROT_NONE,
-	     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+	/* If it fails, they lie past the pool's size all the same. */
+	(void)mmap(pool->map.base + pool->map.size, pool->map.reserved - pool->map.size, PROT_NONE,
+		   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
 }
 
 static void set_size(struct pool *pool, uint64_t size)

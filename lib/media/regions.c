@@ -198,6 +198,7 @@ static int take(const struct regions *regions, struct holding *plan, uint64_t wa
 			       " MiB are free: delete a pool, use a smaller one, or add a device",
 			       plan->record.name, asked / MIB, regions->volumes[0].path,
 			       regions->count > 1 ? " and its fellows" : "", total / MIB);
+	assert(plan->regions);
 	plan->record.home = plan->regions[0].device;
 	return 0;
 }

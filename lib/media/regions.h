@@ -44,7 +44,7 @@ int regions_find(struct regions *regions, const char *name, const struct holding
  * or NULL for a new pool. Nothing is durable until the plan is published, or else cancelled.
  */
 int regions_plan(struct regions *regions, const char *name, const struct holding *from,
-		 uint64_t size, struct holding **plan, struct error *err);
+		 uint64_t size, struct holding **out, struct error *err);
 int regions_publish(struct regions *regions, struct holding *plan, struct error *err);
 void regions_cancel(struct regions *regions, struct holding *plan);
 

@@ -25,6 +25,11 @@ static bool is_zero(const void *bytes, uint64_t len)
 	return true;
 }
 
+static bool table_is_poisoned(const struct volume *volume)
+{
+	return poison_touches(volume->poison, volume->base, unit_offset(volume, 0));
+}
+
 static uint64_t table_checksum(const struct table_header *header, const uint8_t *records)
 {
 	return checksum_of(header, hash64(records, header->len, 0));
@@ -49,6 +54,8 @@ static int holds_other_data(const struct volume *volume, int rc, struct error *e
 static int explain_no_table(const struct volume *volume, const struct table_header *headers,
 			    struct error *err)
 {
+	if (table_is_poisoned(volume))
+		return volume_damage(volume, "cannot be read, because of bad blocks", err);
 	for (unsigned copy = 0; copy < TABLE_COPIES; copy++) {
 		if (headers[copy].magic == TABLE_MAGIC)
 			return volume_damage(volume, "has lost both its copies", err);
@@ -146,7 +153,7 @@ int volume_check_save(const struct volume *volume, size_t len, struct error *err
 	if (len > volume->slot_bytes - sizeof(volume->header))
 		return failure(err, -ENOSPC, "the region table of %s is full: delete some pools",
 			       volume->path);
-	if (poison_touches(volume->poison, volume->base, unit_offset(volume, 0)))
+	if (table_is_poisoned(volume))
 		return failure(
 			err, -EIO,
 			"the region table of %s lies in poisoned memory, so its pools cannot be created, grown or deleted; run ndctl clear-errors, then open it again",

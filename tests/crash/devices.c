@@ -83,7 +83,7 @@ struct host {
 	struct error err;
 };
 
-__attribute__((noreturn)) static void fail(const struct host *host, const char *what)
+__attribute__((noreturn)) static void host_fail(const struct host *host, const char *what)
 {
 	warnx("%s", what);
 	for (; host->parent; host = host->parent)
@@ -94,7 +94,7 @@ __attribute__((noreturn)) static void fail(const struct host *host, const char *
 static void expect_success(const struct host *host, int rc)
 {
 	if (rc)
-		fail(host, host->err.text);
+		host_fail(host, host->err.text);
 }
 
 static struct volume volume_on(struct media *media)
@@ -153,9 +153,9 @@ static void verify_bytes(const struct host *host, const struct holding *holding,
 		uint64_t word = *word_at(host, holding, at, &media);
 
 		if (word != (state->tag << TAG_SHIFT | at) && (word || at < state->filled))
-			fail(host, at < state->filled
-					   ? "a pool has lost its bytes"
-					   : "a pool was given space that was not wiped");
+			host_fail(host, at < state->filled
+						? "a pool has lost its bytes"
+						: "a pool was given space that was not wiped");
 	}
 }
 
@@ -170,10 +170,10 @@ static const struct holding *verify_pool(struct host *host, struct pool_model *p
 	if (rc && host->absent != NONE_ABSENT)
 		return NULL;
 	if (rc && rc != -ENOENT)
-		fail(host, host->err.text);
+		host_fail(host, host->err.text);
 	if (size != pool->was.size && size != pool->becoming.size)
-		fail(host,
-		     size ? "a pool has a size that it never had, or is back" : "a pool is gone");
+		host_fail(host, size ? "a pool has a size that it never had, or is back"
+				     : "a pool is gone");
 	pool->was = pool->becoming = size == pool->was.size ? pool->was : pool->becoming;
 	if (holding)
 		verify_bytes(host, holding, &pool->was);
@@ -193,13 +193,14 @@ static void verify_free_space(const struct host *host, uint64_t held_units)
 			for (size_t at = 0; !volume->taken[unit] && at < UNIT / sizeof(*words);
 			     at++) {
 				if (words[at] >> TAG_SHIFT && (uint32_t)words[at] >= SIZE_STEP)
-					fail(host,
-					     "a pool is gone, and its bytes are still on the device");
+					host_fail(
+						host,
+						"a pool is gone, and its bytes are still on the device");
 			}
 		}
 	}
 	if (held_units)
-		fail(host, "units are leaked, or held twice");
+		host_fail(host, "units are leaked, or held twice");
 }
 
 /* Opens the devices in any order, but for one that is @absent, and checks them. */
@@ -358,7 +359,7 @@ static void check_format(void *arg, uint64_t shape)
 					: !sound;
 
 	if (!fresh && (format->done || !old))
-		fail(host, "a format left neither the old table nor the new");
+		host_fail(host, "a format left neither the old table nor the new");
 	counts[IMAGES]++;
 	free(records);
 	volume.media->ops->close(volume.media);
@@ -377,7 +378,7 @@ static struct media *format_device(struct host *host, struct media *from,
 	from->ops->close(from);
 	volume = volume_on(format.media);
 	if (!old->identity && volume_format(&volume, false, &host->err) != -EEXIST)
-		fail(host, "other data was formatted without force");
+		host_fail(host, "other data was formatted without force");
 	expect_success(host, volume_format(&volume, true, &host->err));
 	format.done = true;
 	check_format(&format, 0);

@@ -236,6 +236,19 @@ static void bad_blocks_of_devdax_are_covered_and_avoided(void **state)
 	assert_int_equal(raw(FIRST)[UNITS_AT + UNIT_BYTES + POOL_BYTES / 2], 9);
 }
 
+static void a_bad_block_in_one_table_leaves_the_pools_readable(void **state)
+{
+	bad_block = (struct badblock){ 2 * MIB / SECTOR_BYTES, 1 };
+	assert_int_equal(reopen(FIRST, NULL), 0);
+	assert_refused(rig, rig_create(rig, "new", MIB), -EIO, "clear-errors");
+	assert_int_equal(rig_load(rig, POOL), 0);
+	rig_expect(rig, POOL_BYTES / 2, 9, 8);
+
+	bad_block.len += TABLE_SLOT_BYTES / SECTOR_BYTES;
+	assert_refused(rig, reopen(FIRST, NULL), -EUCLEAN, "bad blocks");
+	bad_block.len = 0;
+}
+
 static void bad_blocks_of_fsdax_are_covered(void **state)
 {
 	struct fiemap *map = calloc(1, sizeof(*map) + sizeof(map->fm_extents[0]));
@@ -284,6 +297,7 @@ int main(void)
 		cmocka_unit_test(a_pool_spans_devices_in_any_order),
 		cmocka_unit_test(an_unsafe_shutdown_is_reported),
 		cmocka_unit_test(bad_blocks_of_devdax_are_covered_and_avoided),
+		cmocka_unit_test(a_bad_block_in_one_table_leaves_the_pools_readable),
 		cmocka_unit_test(bad_blocks_of_fsdax_are_covered),
 		cmocka_unit_test(a_line_poisoned_in_use_is_survived),
 	};
