@@ -11,8 +11,10 @@ install_man(
   'pmkv-architecture.7',
   'pmkv-dax.7',
   'pmkv-performance.7',
+  'pmkv-plugin.7',
   'pmkv-protocol.7',
   'pmkv-provider.7',
+  'pmkv-ado.8',
   'pmkvd.8',
 )
 
@@ -24,6 +26,7 @@ library_pages = {
   'pmkv_errmsg': [],
   'pmkv_find': ['pmkv_iterate'],
   'pmkv_get': ['pmkv_free', 'pmkv_get_into'],
+  'pmkv_invoke': ['pmkv_response_next'],
   'pmkv_memory_alloc': ['pmkv_memory_import', 'pmkv_memory_register', 'pmkv_memory_release'],
   'pmkv_pool_configure': [],
   'pmkv_pool_create': ['pmkv_pool_close', 'pmkv_pool_open'],

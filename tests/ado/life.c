@@ -145,12 +145,23 @@ static void a_stray_host_is_waited_for(void **state)
 	waitpid(waker, NULL, 0);
 }
 
+static void devdax_needs_the_module(void **state)
+{
+	if (!target.on_device || !access("/sys/module/pmkv", F_OK))
+		skip();
+	START();
+	assert_script(NULL, "", "EOPNOTSUPP");
+	assert_says("pmkv.ko");
+	assert_put("plain", "works");
+}
+
 int test_life(void)
 {
 	const struct CMUnitTest life[] = {
 		TEST(it_lasts_while_its_pool_is_open), TEST(a_pool_is_deleted_after_its_host),
 		TEST(a_failure_to_start_is_explained), TEST(bad_options_are_refused),
 		TEST(recovery_comes_before_any_get),   TEST(a_stray_host_is_waited_for),
+		TEST(devdax_needs_the_module),
 	};
 
 	return cmocka_run_group_tests(life, NULL, NULL);

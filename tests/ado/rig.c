@@ -170,7 +170,9 @@ int rig_setup(void **state)
 {
 	alarm(TEST_LIMIT_S);
 	snprintf(rig.root, sizeof(rig.root), "%s/pmkv-ado-XXXXXX",
-		 target.on_disk ? "/var/tmp" : "/dev/shm");
+		 target.on_disk				     ? "/var/tmp"
+		 : *target.place == '/' && !target.on_device ? target.place
+							     : "/dev/shm");
 	assert_non_null(mkdtemp(rig.root));
 	if (target.on_device)
 		snprintf(rig.data, sizeof(rig.data), "%s", target.place);
@@ -214,7 +216,7 @@ int main(int argc, char **argv)
 {
 	if (argc < 6 || argc > 7) {
 		fprintf(stderr,
-			"usage: %s PMKVD PROBE SKEWED file|shm|tcp|verbs disk|tmpfs|lines|anonymous|DEVICE [TEST-GLOB]\n",
+			"usage: %s PMKVD PROBE SKEWED file|shm|tcp|verbs disk|tmpfs|lines|anonymous|PATH [TEST-GLOB]\n",
 			argv[0]);
 		return 2;
 	}
@@ -228,7 +230,7 @@ int main(int argc, char **argv)
 		.embedded = !strcmp(argv[4], "file"),
 		.on_disk = !strcmp(argv[5], "disk"),
 		.anonymous = !strcmp(argv[5], "anonymous"),
-		.on_device = *argv[5] == '/',
+		.on_device = !strncmp(argv[5], "/dev/dax", 8),
 	};
 	if (argc == 7)
 		cmocka_set_test_filter(argv[6]);

@@ -32,7 +32,7 @@ struct target {
 	bool embedded;
 	bool on_disk;
 	bool anonymous;
-	bool on_device;
+	bool on_device; /* devdax */
 };
 
 /* Zeros mean the probe alone, with the defaults. */
