@@ -140,6 +140,7 @@ struct pv_cq {
 	uint64_t waited_ns;	 /* when it was last drawn on */
 	uint32_t crowded;	 /* above 0 if a recent yield ran another thread */
 	uint32_t lost_slices;	 /* yields in a row that ran a thread for its whole slice */
+	long switches;		 /* of its thread, at the last of those */
 	uint64_t no_yield_ns;	 /* until then, a yield would lose a whole time slice */
 };
 

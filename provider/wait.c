@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* What a queue does with nothing to do: spin, then yield, then sleep. */
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/timerfd.h>
 
 #include "sock.h"
@@ -61,6 +62,18 @@ static void spin(struct pv_cq *cq)
 		cpu_relax();
 }
 
+/* Whether another thread has had this one's core since the last call. A hypervisor does not count.
+ */
+static bool was_switched(struct pv_cq *cq)
+{
+	long before = cq->switches;
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	cq->switches = usage.ru_nivcsw;
+	return cq->switches != before;
+}
+
 /*
  * The time that a yield takes tells who shares the core. Threads that yield in
  * turn are best served by yielding at once. One that computes keeps the core for
@@ -75,7 +88,7 @@ static void yield(struct pv_cq *cq, uint64_t start_ns)
 	sched_yield();
 	end_ns = monotonic_ns();
 	if (end_ns - start_ns >= SLICE_NS) {
-		if (++cq->lost_slices >= LOST_SLICES_MAX)
+		if (was_switched(cq) && ++cq->lost_slices >= LOST_SLICES_MAX)
 			cq->no_yield_ns = end_ns + NO_YIELD_NS;
 		cq->crowded = 0;
 	} else if (end_ns - start_ns >= SWITCH_NS) {

@@ -168,6 +168,8 @@ void call_release(struct pmkv_conn *conn, struct call *call, int rc);
 
 /* send.c and receive.c */
 void conn_send(struct pmkv_conn *conn);
+void conn_send_lone(struct pmkv_conn *conn);
+int call_replied(struct pmkv_conn *conn, struct call *call, const struct wire_reply *reply);
 int conn_receive(struct pmkv_conn *conn, const struct pv_wr *message);
 
 /* direct.c */
@@ -187,6 +189,7 @@ int run_one(struct pmkv_pool *pool, struct pmkv_op *op, bool has_results);
 /* map.c */
 int map_open(struct pmkv_pool *pool);
 void map_close(struct map *map);
+void map_prefetch(const struct pmkv_pool *pool, const void *key, size_t key_len);
 bool map_get(struct pmkv_op *op);
 size_t map_serve(const struct op_list *list);
 

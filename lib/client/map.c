@@ -130,6 +130,13 @@ static bool get_one(struct pmkv_op *op, const struct store_key *key, uint64_t *b
 	return true;
 }
 
+/* Lets the misses of an embedded change overlap the work that leads up to it. */
+void map_prefetch(const struct pmkv_pool *pool, const void *key, size_t key_len)
+{
+	if (pool->map.view.head && key && key_len <= PAYLOAD_BYTES)
+		view_key(&pool->map.view, key, (uint32_t)key_len, true);
+}
+
 /* For the short forms: a plain GET on a valid handle. Returns false if the shard must be asked. */
 __attribute__((flatten)) bool map_get(struct pmkv_op *op)
 {

@@ -259,6 +259,10 @@ static int list_run(struct pmkv_conn *conn, const struct op_list *list)
 	struct waiter waiter = { 0 };
 	size_t next = may_map(conn, list) ? run_mapped(conn, list, &waiter) : 0;
 
+	if (conn->shard && list->count == 1 && !next && !conn->call_count) {
+		next = list_queue(conn, list, 0, &waiter);
+		conn_send_lone(conn);
+	}
 	while (conn->ep && (next < list->count || waiter.calls)) {
 		next = list_queue(conn, list, next, &waiter);
 		conn_wait(conn, 0);

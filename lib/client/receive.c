@@ -84,7 +84,7 @@ static int on_value(struct pmkv_conn *conn, struct call *call, const struct wire
 	return 0;
 }
 
-static int on_reply(struct pmkv_conn *conn, struct call *call, const struct wire_reply *reply)
+int call_replied(struct pmkv_conn *conn, struct call *call, const struct wire_reply *reply)
 {
 	uint16_t opcode = call->request.opcode;
 	struct waiter *waiter = call->waiter;
@@ -136,7 +136,7 @@ int conn_receive(struct pmkv_conn *conn, const struct pv_wr *message)
 
 		call = &conn->calls[reply->tag - 1];
 		if (call->state == CALL_SENT)
-			rc = on_reply(conn, call, reply);
+			rc = call_replied(conn, call, reply);
 		else if (call->state == CALL_RESERVING)
 			rc = on_reserved(conn, call, reply);
 		else

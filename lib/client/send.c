@@ -4,6 +4,7 @@
  * direct put wait until its value has been written.
  */
 #include "client/internal.h"
+#include "shard/shard.h"
 
 static bool linked(const struct call *call)
 {
@@ -97,4 +98,22 @@ void conn_send(struct pmkv_conn *conn)
 		conn->sends_posted++;
 		pv_post(conn->ep, message);
 	}
+}
+
+/* Has an embedded shard end the only call, if it is a short change, without a message. */
+void conn_send_lone(struct pmkv_conn *conn)
+{
+	struct call *call = STAILQ_FIRST(&conn->unsent);
+	struct pv_wr message = { .addr = conn->send_bytes[0] };
+	const struct wire_reply *reply;
+
+	if (call->request.opcode < PMKV_OP_PUT || call->request.opcode > PMKV_OP_STAT ||
+	    call->request.flags & ~(PMKV_EXCL | PMKV_IF_VERSION))
+		return;
+	pack(conn, &message, call, &call->request);
+	reply = shard_serve_lone(conn->shard, message.addr);
+	if (!reply)
+		return;
+	STAILQ_REMOVE_HEAD(&conn->unsent, link);
+	call_replied(conn, call, reply);
 }

@@ -12,6 +12,8 @@ int run_one(struct pmkv_pool *pool, struct pmkv_op *op, bool has_results)
 		return rc;
 	if (!has_results)
 		return failure(&pool->conn->err, -EINVAL, "the place for the result is NULL");
+	if (pool->conn->shard && op->opcode != PMKV_OP_GET)
+		map_prefetch(pool, op->key, op->key_len);
 	op->size = sizeof(*op);
 	op->pool = pool;
 	if (op->opcode == PMKV_OP_GET && map_get(op)) {

@@ -358,7 +358,7 @@ static int serve_commit(const struct ask *ask)
 		store_publish(pool->store);
 		slot->ticket = pool->media->ops->commit(pool->media);
 	}
-	rc = pool_reached(ask->call->shard, pool, slot->ticket);
+	rc = pool_reached(ask->call->shard, pool, slot->ticket, 0);
 	slot->committing = rc == -EAGAIN;
 	return rc;
 }

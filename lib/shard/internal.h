@@ -263,7 +263,7 @@ void pool_remove(struct pool *pool);
 void pool_set_working(struct shard *shard, struct pool *pool, bool working);
 void pools_work(struct shard *shard);
 void pools_commit(struct shard *shard);
-int pool_reached(struct shard *shard, struct pool *pool, uint64_t ticket);
+int pool_reached(struct shard *shard, struct pool *pool, uint64_t ticket, uint64_t stamp);
 void pool_unload(struct media *media, struct store *store);
 
 /* Every reply that used @pool in this round waits for the round's commit. */

@@ -61,14 +61,13 @@ bool outbox_send(struct outbox *outbox, struct shard *shard, struct pv_ep *ep)
 		struct outbox_message *message = message_at(outbox, outbox->posted);
 
 		if (message->pool) {
-			int rc = pool_reached(shard, message->pool, message->ticket);
+			int rc =
+				pool_reached(shard, message->pool, message->ticket, message->stamp);
 
 			if (rc == -EAGAIN)
 				break;
 			if (rc)
 				message_fail(message);
-			else
-				store_settle(message->pool->store, message->stamp);
 			message->pool->gates--;
 		}
 		pv_post(ep, &message->wr);

@@ -80,10 +80,12 @@ void pools_commit(struct shard *shard)
 	}
 }
 
-int pool_reached(struct shard *shard, struct pool *pool, uint64_t ticket)
+int pool_reached(struct shard *shard, struct pool *pool, uint64_t ticket, uint64_t stamp)
 {
 	int rc = pool->media->ops->reached(pool->media, ticket, &shard->err);
 
+	if (!rc)
+		store_settle(pool->store, stamp);
 	if (unlikely(rc && rc != -EAGAIN) && !pool->failed) {
 		pool->failed = true;
 		store_view_close(pool->store);

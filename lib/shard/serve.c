@@ -43,18 +43,24 @@ static void call_consume(struct call *call)
 	call->shard->progress = true;
 }
 
+static void call_fail(struct call *call, int rc)
+{
+	struct shard *shard = call->shard;
+
+	call->reply->status = rc;
+	call->reply->data_len = (uint32_t)strlen(shard->err.text);
+	memcpy(reply_data(call), shard->err.text, call->reply->data_len);
+	shard->stats.failures++;
+}
+
 void call_reply(struct call *call, int rc)
 {
 	struct shard *shard = call->shard;
 
 	if (unlikely(shard->plugins) && !rc)
 		plugins_signal(call);
-	if (rc) {
-		call->reply->status = rc;
-		call->reply->data_len = (uint32_t)strlen(shard->err.text);
-		memcpy(reply_data(call), shard->err.text, call->reply->data_len);
-		shard->stats.failures++;
-	}
+	if (rc)
+		call_fail(call, rc);
 	outbox_add(&call->session->outbox, call->pool);
 	call_consume(call);
 }
@@ -216,6 +222,31 @@ static bool serve_request(struct call *call, const struct wire_request *request)
 	call_reply(call, rc);
 	refuse_batch(call);
 	return true;
+}
+
+const struct wire_reply *shard_serve_lone(struct shard *shard, const struct wire_request *request)
+{
+	struct call call = { .shard = shard, .session = LIST_FIRST(&shard->sessions) };
+	struct pool *pool = call.session->handles[request->handle].pool;
+	int rc;
+
+	if (shard->plugins || shard->working_pools || pool->failed ||
+	    !outbox_has_room(&call.session->outbox))
+		return NULL;
+	call.key = store_key(pool->store, wire_key(request), request->key_len);
+	store_prefetch_home(pool->store, call.key.hash, true);
+	call_begin(&call, request);
+	rc = call_admit(&call) ?: serve_change(&call);
+	if (rc == -EAGAIN)
+		return NULL;
+	if (rc)
+		call_fail(&call, rc);
+	shard->stats.requests++;
+
+	pools_commit(shard);
+	if (pool_reached(shard, pool, pool->ticket, pool->stamp))
+		*call.reply = (struct wire_reply){ .tag = request->tag, .status = -EIO };
+	return call.reply;
 }
 
 /* Takes a run of plain operations on keys, or one other request, and hashes the keys. */

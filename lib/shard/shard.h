@@ -8,6 +8,7 @@
 
 #include "media/catalog.h"
 #include "provider.h"
+#include "wire/wire.h"
 
 struct shard;
 
@@ -37,6 +38,12 @@ struct pv_cq *shard_cq(struct shard *shard);
  * Returns the descriptor of its view, which stays the shard's, or -errno.
  */
 int shard_lend(struct shard *shard, const char *name, const uint8_t **base, uint64_t *bytes);
+
+/*
+ * For that client too, while it has nothing else in flight: serves and commits one PUT,
+ * ERASE or STAT with no provider between. NULL means that it must be sent after all.
+ */
+const struct wire_reply *shard_serve_lone(struct shard *shard, const struct wire_request *request);
 
 /* One round of work, without sleeping. Returns whether it found any. */
 bool shard_step(struct shard *shard);
