@@ -119,12 +119,18 @@ test_run() {
 	grep -qE '^  to +[0-9.]+ us +[0-9]+ #+$' out || die "histogram: $(cat out)"
 }
 
+# invokes URI DEPTH
+invokes() {
+	"$bench" run -u "$1" --keys 500 --depth "$2" --time 5 --json same-key key-set >out
+	holds '.runs[0].workloads | keys_unsorted == ["same-key", "key-set"] and all(.[]; .ops > 0)'
+}
+
 test_run_on_daemons() {
 	local daemon other
 
 	"$pmkvd" --data data --listen "shm:$work/socket" 2>log &
 	daemon=$!
-	"$pmkvd" --data other --listen "shm:$work/other.socket" 2>other.log &
+	"$pmkvd" --data other --listen "shm:$work/other.socket" --plugin passthru 2>other.log &
 	other=$!
 	await grep -q ready log
 	await grep -q ready other.log
@@ -132,6 +138,10 @@ test_run_on_daemons() {
 	measures shm:socket 200 13 5 1 --no-map
 	measures shm:socket 20 8 200001 3
 	measures shm:socket 20 8 200001 3 --direct
+	invokes shm:other.socket 1
+	invokes shm:other.socket 32
+	invokes file:store 32
+	refuses 1 'has no plugins' run -u shm:socket --keys 10 same-key
 
 	"$bench" run -u shm:socket -u shm:other.socket --keys 600 --time 5 --clients 1:3 \
 		--value-size 16:20 --json get >out

@@ -8,4 +8,10 @@ test(
   ),
 )
 
-test('bench-cli', find_program('cli.sh'), args: [pmkv_bench, pmkvd, libpmkv], timeout: 120)
+test(
+  'bench-cli',
+  find_program('cli.sh'),
+  args: [pmkv_bench, pmkvd, libpmkv],
+  depends: [passthru, pmkv_ado],
+  timeout: 120,
+)

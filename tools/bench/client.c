@@ -8,6 +8,7 @@
 
 #define BASE_BYTES	   (16 * MIB)
 #define INDEX_BYTES_A_KEY  192 /* a 64-byte bucket, in segments that have just split */
+#define RAW_BYTES_A_KEY	   128 /* a value that a plugin has had is aligned, and out of line */
 #define BUCKET_HOLDS_BYTES 32  /* a longer key and value take heap space too */
 
 static const void *call(struct store *store, struct pmkv_op *op)
@@ -15,6 +16,8 @@ static const void *call(struct store *store, struct pmkv_op *op)
 	if (op->opcode == PMKV_OP_PUT)
 		op->result =
 			pmkv_put(store->pool, op->key, op->key_len, op->value, op->value_len, 0);
+	else if (op->opcode == PMKV_OP_INVOKE)
+		op->result = pmkv_run(store->conn, op, 1, 0);
 	else
 		op->result = pmkv_get_into(store->pool, op->key, op->key_len, op->buf, op->buf_len,
 					   &op->value_len);
@@ -34,15 +37,22 @@ static uint64_t pool_bytes(const struct shape *shape)
 	/* Half as much again covers size classes. An overwrite holds both values for a while. */
 	uint64_t heap = pair > BUCKET_HOLDS_BYTES ? pair + pair / 2 : 0;
 
+	if (shape->invokes)
+		heap += RAW_BYTES_A_KEY;
 	return BASE_BYTES + shape->spare_bytes + shape->keys * INDEX_BYTES_A_KEY +
 	       (shape->keys + shape->depth) * heap;
 }
 
 static int connect_to(struct client *client, const char *uri, const struct shape *shape)
 {
+	const struct pmkv_plugin_opts passthru = {
+		.size = sizeof(passthru),
+		.names = (const char *const[]){ "passthru", NULL },
+	};
 	const struct pmkv_connect_opts opts = {
 		.size = sizeof(opts),
 		.flags = shape->no_map ? PMKV_NO_MAP : 0,
+		.plugins = shape->invokes && !strncasecmp(uri, "file:", 5) ? &passthru : NULL,
 	};
 
 	client->store = (struct store){ .call = call, .explain = explain };
@@ -86,6 +96,16 @@ int client_info(struct client *client, struct pmkv_pool_info *info)
 		return complain("cannot read the pool's attributes: %s",
 				pmkv_errmsg(client->store.conn));
 	return 0;
+}
+
+int client_warm(struct client *client)
+{
+	const struct shape *shape = &client->work.shape;
+	const struct job job = { .calls = CALLS_KEY_SET,
+				 .depth = shape->depth,
+				 .ops = shape->keys };
+
+	return workload_run(&client->work, &job, &(struct tally){ 0 });
 }
 
 int client_verify(struct client *client)

@@ -40,7 +40,9 @@ static int start_daemon(struct fixture *fixture)
 	struct pmkv_state *state = fixture->state;
 	char data[PATH_MAX], core[LABEL_BYTES];
 	const char *argv[] = {
-		pmkvd, "--data", data, "--listen", state->uri, "--core", core, NULL,
+		pmkvd,	    "--data", data, "--listen",
+		state->uri, "--core", core, fixture->stage->invokes ? "--plugin=passthru" : NULL,
+		NULL,
 	};
 
 	snprintf(data, sizeof(data), "%s/data", fixture->dir);
@@ -110,7 +112,9 @@ static int open_client(struct fixture *fixture, struct client *client, uint64_t 
 	if (fixture->stage->disk && info.durability != PMKV_DURABILITY_POWER)
 		return complain("writes in %s would not survive a power cut; give --disk another",
 				fixture->options->disk_dir);
-	return fixture->stage->empty ? 0 : workload_run(&client->work, &load, &(struct tally){ 0 });
+	if (!fixture->stage->empty && workload_run(&client->work, &load, &(struct tally){ 0 }))
+		return -1;
+	return fixture->stage->invokes ? client_warm(client) : 0;
 }
 
 static int pmkv_open(struct fixture *fixture)

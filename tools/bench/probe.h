@@ -43,6 +43,7 @@ struct stage {
 	bool no_map;
 	bool direct;
 	bool zipfian;
+	bool invokes; /* it has passthru, or a function like it */
 	bool bulk;    /* there is room for a huge value */
 	bool untuned; /* a peer keeps its default settings */
 };

@@ -31,6 +31,7 @@ static int fixture_open(struct comparison *cmp, struct fixture *fixture, const s
 			.depth = stage->value_size ? 1 : SMALL_DEPTH,
 			.spare_bytes = stage->bulk ? huge_bytes + huge_bytes / 8 : 0,
 			.zipfian = stage->zipfian,
+.invokes = stage->invokes,
 			.direct = stage->direct,
 			.no_map = stage->no_map,
 		},

@@ -33,6 +33,7 @@ static const struct stage
 		       .value_size = MIB },
 	shm_disk = { .subject = &pmkv_subject, .disk = true },
 	shm_bulk = { .subject = &pmkv_subject, .no_map = true, .scale = 0.1, .bulk = true },
+	shm_plugin = { .subject = &pmkv_subject, .invokes = true, .scale = 0.1 },
 	tcp = { .subject = &pmkv_subject, TCP },
 	tcp_bulk = { .subject = &pmkv_subject, TCP, .scale = 0.1, .bulk = true },
 	embedded = { .subject = &pmkv_subject, EMBEDDED },
@@ -43,6 +44,7 @@ static const struct stage
 	valkey_empty = { .subject = &valkey_subject, .empty = true },
 	valkey_tcp = { .subject = &valkey_subject, TCP },
 	valkey_disk = { .subject = &valkey_subject, .disk = true },
+	valkey_function = { .subject = &valkey_subject, .invokes = true, .scale = 0.1 },
 	lmdb = { .subject = &lmdb_subject },
 	lmdb_empty = { .subject = &lmdb_subject, .empty = true },
 	lmdb_untuned = { .subject = &lmdb_subject, .untuned = true },
@@ -53,6 +55,8 @@ static const struct stage
 #define BATCH(n)  .job = { .depth = (n), .get_percent = 100, .batched = true }
 #define YCSB(get) .job = { .depth = 32, .get_percent = (get), .order = ORDER_ZIPFIAN }
 #define INSERT(n) .job = { .depth = (n), .order = ORDER_NEW }
+#define SAME_KEY(n) .job = { .depth = (n), .calls = CALLS_SAME_KEY }
+#define KEY_SET(n)  .job = { .depth = (n), .calls = CALLS_KEY_SET }
 #define SLOW	  .rounds_max = SLOW_ROUNDS
 #define SUSTAINED .stretch = 25, SLOW /* long enough to hold checkpoints */
 
@@ -162,6 +166,15 @@ const struct row rows[] = {
 	{ "disk-put-32", "Local puts on a disk, 32 in flight",
 	  RATES(PMKV(shm_disk, PUT(32), SUSTAINED), VALKEY(valkey_disk, PUT(32), SUSTAINED)),
 	  AT_LEAST(1.2), CHARTED },
+
+	{ "invoke-same-32", "Calls of passthru on one key, 32 in flight, against an echo function",
+	  RATES(PMKV(shm_plugin, SAME_KEY(32)), VALKEY(valkey_function, SAME_KEY(32))), AT_LEAST(5) },
+	{ "invoke-same-1", "The same, one at a time",
+	  RATES(PMKV(shm_plugin, SAME_KEY(1)), VALKEY(valkey_function, SAME_KEY(1))), AT_LEAST(5) },
+	{ "invoke-set-32", "Calls on a tenth of the keys, 32 in flight",
+	  RATES(PMKV(shm_plugin, KEY_SET(32)), VALKEY(valkey_function, KEY_SET(32))), AT_LEAST(5) },
+	{ "invoke-set-1", "The same, one at a time",
+	  RATES(PMKV(shm_plugin, KEY_SET(1)), VALKEY(valkey_function, KEY_SET(1))), AT_LEAST(5) },
 
 	{ "direct-get", "Direct gets of 1 MiB",
 	  BANDWIDTHS(PMKV(shm_direct, GET(1)), &copy_out), .against = "memcpy", AT_LEAST(0.6) },

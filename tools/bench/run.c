@@ -18,10 +18,16 @@ static const struct mix {
 	const char *name;
 	enum order order;
 	unsigned get_percent;
+	enum calls calls;
 } mixes[] = {
-	{ "load", ORDER_NEW, 0 },	 { "put", ORDER_UNIFORM, 0 },
-	{ "get", ORDER_UNIFORM, 100 },	 { "ycsb-a", ORDER_ZIPFIAN, 50 },
-	{ "ycsb-b", ORDER_ZIPFIAN, 95 }, { "ycsb-c", ORDER_ZIPFIAN, 100 },
+	{ "load", .order = ORDER_NEW },
+	{ "put", .order = ORDER_UNIFORM },
+	{ "get", ORDER_UNIFORM, .get_percent = 100 },
+	{ "ycsb-a", ORDER_ZIPFIAN, .get_percent = 50 },
+	{ "ycsb-b", ORDER_ZIPFIAN, .get_percent = 95 },
+	{ "ycsb-c", ORDER_ZIPFIAN, .get_percent = 100 },
+	{ "same-key", .calls = CALLS_SAME_KEY },
+	{ "key-set", .calls = CALLS_KEY_SET },
 };
 
 static const struct {
@@ -82,11 +88,12 @@ static void print_histogram(const struct result *result)
 	}
 }
 
-static void print_result(const struct run *run, const char *name, const struct result *result)
+static void print_result(const struct run *run, const struct mix *mix, const struct result *result)
 {
 	double rate = tally_ops_per_s(&result->tally);
+	size_t bytes = mix->calls ? sizeof(uint64_t) : run->shape.value_size;
 
-	printf("%-8s %9.0f %8.1f", name, rate, rate * (double)run->shape.value_size / MIB);
+	printf("%-8s %9.0f %8.1f", mix->name, rate, rate * (double)bytes / MIB);
 	for (size_t i = 0; i < ARRAY_SIZE(percentiles); i++) {
 		uint64_t ns = histogram_percentile(&result->latency, percentiles[i].per_million);
 
@@ -115,7 +122,7 @@ static void print_run(const struct run *run)
 	puts(run->crew.count > 1 ? "   slowest" : "");
 	for (size_t i = 0; i < ARRAY_SIZE(mixes); i++)
 		if (run->results[i].tally.ops)
-			print_result(run, mixes[i].name, &run->results[i]);
+			print_result(run, &mixes[i], &run->results[i]);
 	putchar('\n');
 	fflush(stdout);
 }
@@ -164,19 +171,29 @@ static void add_run(cJSON *runs, const struct run *run)
 				   &run->results[i]);
 }
 
+/* Invocations need a plugin, so they are measured only when asked for. */
+static bool is_chosen(const struct options *options, const struct mix *mix)
+{
+	return (options->name_count || !mix->calls) && options_choose(options, mix->name);
+}
+
 static int run_mix(struct run *run, const struct mix *mix, struct result *result)
 {
 	const struct options *options = run->options;
 	const struct job job = {
+		.calls = mix->calls,
 		.order = mix->order,
 		.get_percent = mix->get_percent,
 		.depth = run->shape.depth,
 	};
 	uint64_t time_ns = options->time_ns ? options->time_ns : DEFAULT_TIME_NS;
-	bool chosen = options_choose(options, mix->name), load = mix->order == ORDER_NEW;
+	bool chosen = is_chosen(options, mix), load = mix->order == ORDER_NEW;
 
 	if (!chosen && !load)
 		return 0;
+	for (size_t i = 0; mix->calls && i < run->crew.count; i++)
+		if (client_warm(&run->crew.clients[i]))
+			return -1;
 	result->tally.latency = &result->latency;
 	if (crew_run(&run->crew, &job, load ? 0 : time_ns, &result->tally, &result->slowest))
 		return -1;
@@ -220,9 +237,10 @@ static struct shape choose_shape(const struct options *options, size_t value_siz
 		.no_map = options->no_map,
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(mixes); i++)
-		if (mixes[i].order == ORDER_ZIPFIAN && options_choose(options, mixes[i].name))
-			shape.zipfian = true;
+	for (size_t i = 0; i < ARRAY_SIZE(mixes); i++) {
+		shape.zipfian |= mixes[i].order == ORDER_ZIPFIAN && is_chosen(options, &mixes[i]);
+		shape.invokes |= mixes[i].calls && is_chosen(options, &mixes[i]);
+	}
 	return shape;
 }
 

@@ -8,6 +8,8 @@
 /* The tool turns this into as many digits: a random number below its -r. */
 #define KEY	     "__rand_int__"
 #define VALUE	     "0123456789abcdef"
+#define FIRST_KEY    "000000000000"
+#define REQUEST	     "01234567"
 #define WIDEST_RANGE "2147483647"
 
 #define TIME_MIN_NS	(10 * NS_PER_MS) /* the tool counts whole milliseconds */
@@ -20,6 +22,10 @@ static const char load_script[] = "for i = 0, ARGV[2] - 1 do "
 				  "redis.call('SET', string.format('%012d', i), ARGV[1]) "
 				  "end "
 				  "return redis.call('DBSIZE')";
+
+static const char echo_library[] =
+	"#!lua name=bench\n"
+	"redis.register_function('echo', function(keys, args) return args[1] end)";
 
 /* Found once, before any fixture opens. */
 static struct {
@@ -124,6 +130,9 @@ static int valkey_open(struct fixture *fixture)
 	if (port < 0 || child_start(&valkey->server) ||
 	    child_await(&valkey->server, "eady to accept connections"))
 		return -1;
+	if (stage->invokes && (EXPECT(valkey, "bench", "FUNCTION", "LOAD", echo_library) ||
+			       EXPECT(valkey, REQUEST, "FCALL", "echo", "1", FIRST_KEY, REQUEST)))
+		return -1;
 	if (stage->empty)
 		return 0;
 	return EXPECT(valkey, valkey->keys, "EVAL", load_script, "0", VALUE, valkey->keys);
@@ -143,6 +152,23 @@ const struct subject valkey_subject = {
 	.close = valkey_close,
 };
 
+#define COMMAND_WORDS 5
+
+struct words {
+	const char *at[COMMAND_WORDS];
+};
+
+static struct words command_of(const struct job *job)
+{
+	const char *key = job->calls == CALLS_SAME_KEY ? FIRST_KEY : KEY;
+
+	if (job->calls)
+		return (struct words){ { "FCALL", "echo", "1", key, REQUEST } };
+	if (job->get_percent)
+		return (struct words){ { "GET", key } };
+	return (struct words){ { "SET", key, VALUE } };
+}
+
 /* The tool draws keys with replacement. From its widest range nearly every SET inserts. */
 static int time_requests(struct fixture *fixture, const struct job *job, size_t pipelines,
 			 double *ops_per_s)
@@ -150,6 +176,7 @@ static int time_requests(struct fixture *fixture, const struct job *job, size_t 
 	struct valkey *valkey = fixture->state;
 	bool tcp = fixture->stage->transport == TRANSPORT_TCP;
 	char depth[LABEL_BYTES], requests[LABEL_BYTES], *output;
+	struct words command = command_of(job);
 	const char *line, *field;
 	/* clang-format off */
 	const char *argv[] = {
@@ -160,7 +187,7 @@ static int time_requests(struct fixture *fixture, const struct job *job, size_t 
 		"-P", depth,
 		"-n", requests,
 		"-r", job->order == ORDER_NEW ? WIDEST_RANGE : valkey->keys,
-		job->get_percent ? "GET" : "SET", KEY, job->get_percent ? NULL : VALUE, NULL,
+		command.at[0], command.at[1], command.at[2], command.at[3], command.at[4], NULL,
 	};
 	/* clang-format on */
 

@@ -17,6 +17,8 @@
 #define LINE_BYTES    64
 #define PAGE_BYTES    4096
 
+#define RESPONSES_WORDS 3 /* passthru's answer takes two */
+
 /* What goes with one operation in flight. The operation's tag is the slot's index. */
 struct slot {
 	uint64_t started_ns;
@@ -24,6 +26,7 @@ struct slot {
 	uint64_t *key;
 	uint64_t *source; /* of a put */
 	uint64_t *sink;	  /* of a get */
+	uint64_t responses[RESPONSES_WORDS];
 };
 
 /* A job in progress. */
@@ -85,12 +88,39 @@ static INLINE void start_sized(struct drive *drive, struct pmkv_op *op, size_t k
 	op->buf_len = get ? value_size : 0;
 }
 
+static void start_call(struct drive *drive, struct pmkv_op *op)
+{
+	struct workload *work = drive->work;
+	struct slot *slot = &work->slots[op->tag];
+	size_t number = drive->job.calls == CALLS_KEY_SET ? next_number(work, ORDER_UNIFORM) : 0;
+
+	drive->started++;
+	slot->started_ns = drive->now_ns;
+	slot->value_word = drive->random = drive->random * PATTERN_STEP + 1;
+	pattern_fill(slot->key, op->key_len, pattern_scramble(work->seed + number, op->key_len));
+	op->opcode = PMKV_OP_INVOKE;
+	op->request = &slot->value_word;
+	op->request_len = sizeof(slot->value_word);
+	op->buf = slot->responses;
+	op->buf_len = sizeof(slot->responses);
+}
+
+static bool echoed(const struct pmkv_op *op)
+{
+	struct pmkv_response response = { .size = sizeof(response) };
+
+	return !pmkv_response_next(op->buf, op->responses_len, &response) &&
+	       response.len == op->request_len && !memcmp(response.data, op->request, WORD_BYTES);
+}
+
 /* With the usual sizes as constants, the patterns' loops become a few instructions. */
 static INLINE void start(struct drive *drive, struct pmkv_op *op)
 {
 	const struct shape *shape = &drive->work->shape;
 
-	if (shape->key_size == DEFAULT_KEY_BYTES && shape->value_size == DEFAULT_VALUE_BYTES)
+	if (drive->job.calls)
+		start_call(drive, op);
+	else if (shape->key_size == DEFAULT_KEY_BYTES && shape->value_size == DEFAULT_VALUE_BYTES)
 		start_sized(drive, op, DEFAULT_KEY_BYTES, DEFAULT_VALUE_BYTES);
 	else
 		start_sized(drive, op, shape->key_size, shape->value_size);
@@ -116,7 +146,14 @@ static INLINE int finish(struct drive *drive, const struct pmkv_op *op, const vo
 	bool get = op->opcode == PMKV_OP_GET;
 
 	if (op->result)
-		return failed(drive, get ? "a get" : "a put", op->result);
+		return failed(drive,
+			      drive->job.calls ? "an invocation"
+			      : get	       ? "a get"
+					       : "a put",
+			      op->result);
+	if (drive->job.calls && !echoed(op))
+		return complain(
+			"an invocation was not echoed; the store's plugin must be passthru");
 	if (get && (op->value_len != drive->work->shape.value_size ||
 		    !matches(value, op->value_len, slot->value_word)))
 		return complain("a get returned a wrong value, after %" PRIu64 " right answers",

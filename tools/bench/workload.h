@@ -17,11 +17,12 @@ struct shape {
 	bool zipfian;	    /* some job will use ORDER_ZIPFIAN */
 	bool direct;	    /* values lie in memory from pmkv_memory_alloc() */
 	bool no_map;
+	bool invokes; /* some job will call passthru */
 };
 
 /* pmkv and a peer are called through these by the same loop. */
 struct store {
-	/* Runs a PUT or a GET, and sets its result. Returns where a GET's value lies. */
+	/* Runs an operation, and sets its result. Returns where a GET's value lies. */
 	const void *(*call)(struct store *store, struct pmkv_op *op);
 	const char *(*explain)(struct store *store, int result);
 
@@ -36,7 +37,15 @@ enum order {
 	ORDER_NEW, /* puts of keys that are not yet stored; the others need all to be */
 };
 
+/* In place of gets and puts, calls of the passthru plugin with a request of one word. */
+enum calls {
+	CALLS_NONE,
+	CALLS_SAME_KEY,
+	CALLS_KEY_SET,
+};
+
 struct job {
+	enum calls calls;
 	enum order order;
 	unsigned get_percent;
 	size_t depth;
@@ -109,6 +118,9 @@ int client_open(struct client *client, const char *uri, const struct shape *shap
 
 /* Opens the same pool on a new connection. */
 int client_reconnect(struct client *client, const char *uri);
+
+/* Calls passthru once on each key, untimed, since a first call moves its value. */
+int client_warm(struct client *client);
 
 /* Checks the pool's count of keys, and audits them. */
 int client_verify(struct client *client);
