@@ -7,3 +7,14 @@ passthru = shared_module(
   install: true,
   install_dir: plugin_dir,
 )
+
+subdir('versioning')
+versioning = shared_module(
+  'versioning',
+  versioning_sources,
+  name_prefix: '',
+  include_directories: public_headers,
+  dependencies: xxhash.partial_dependency(compile_args: true),
+  install: true,
+  install_dir: plugin_dir,
+)

@@ -56,7 +56,7 @@ static bool step(struct host *host, struct rng *rng)
 		.flags = PMKV_CREATE | PMKV_DETACHED,
 		.create_len = rng_one_in(rng, 2) ? 0 : 304,
 		.request = "versioning put",
-		.request_len = strlen(put.request),
+		.request_len = strlen("versioning put"),
 		.value = value,
 		.value_len = lens[rng_below(rng, ARRAY_SIZE(lens))],
 	};

@@ -22,7 +22,7 @@ simulated_host = declare_dependency(
 optimised = get_option('b_sanitize') == 'none' and get_option('optimization') not in ['0', 'g']
 
 # Each scenario, with the sources whose flushes it is to show the need of.
-foreach name, sources : {'heap': pds_sources, 'versioning': versioning_sources}
+foreach name, sources : {'heap': pds_sources, 'moves': [], 'versioning': versioning_sources}
   scenario = files('crash_' + name + '.c')
   program = executable('crash-' + name, scenario, sources, dependencies: simulated_host)
   foreach medium, images : {'pmem': '10000', 'file': '4000'}
@@ -36,7 +36,7 @@ foreach name, sources : {'heap': pds_sources, 'versioning': versioning_sources}
       timeout: 300,
     )
   endforeach
-  if optimised
+  if optimised and sources.length() > 0
     test(
       'crash-@0@-mutate'.format(name),
       find_program('mutate'),
@@ -54,3 +54,16 @@ test(
   suite: 'plugins',
   timeout: 120,
 )
+
+fragile = shared_module('fragile', 'fragile.c', dependencies: pds)
+hosted = executable('test-hosted', 'hosted.c', dependencies: [base, cmocka, pmkv_versioning])
+foreach medium, folder : {'memory': '/dev/shm', 'file': '/var/tmp'}
+  test(
+    'hosted-' + medium,
+    hosted,
+    args: [folder, fragile],
+    depends: [pmkv_ado, versioning, passthru],
+    suite: 'plugins',
+    timeout: 120,
+  )
+endforeach

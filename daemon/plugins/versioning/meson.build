@@ -1,8 +1,22 @@
 versioning_sources = files('history.c', 'plugin.c')
-versioning = shared_module(
-  'versioning',
-  versioning_sources,
-  name_prefix: '',
-  include_directories: public_headers,
-  dependencies: xxhash.partial_dependency(compile_args: true),
+
+version_script = meson.project_source_root() / 'lib/client/libpmkv.map'
+libpmkv_versioning = shared_library(
+  'pmkv-versioning',
+  'client.c',
+  dependencies: pmkv,
+  link_args: '-Wl,--version-script=' + version_script,
+  link_depends: version_script,
+  version: '1.0.0',
+  install: true,
+  install_rpath: '$ORIGIN',
+)
+pmkv_versioning = declare_dependency(link_with: libpmkv_versioning, dependencies: pmkv)
+
+install_headers(meson.project_source_root() / 'include/pmkv/versioning.h', subdir: 'pmkv')
+import('pkgconfig').generate(
+  name: 'pmkv-versioning',
+  description: 'The client of the pmkv plugin that keeps earlier values',
+  libraries: ['-L${libdir}', '-lpmkv-versioning'],
+  requires: 'pmkv',
 )

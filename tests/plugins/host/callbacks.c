@@ -13,7 +13,7 @@ static int respond(struct pmkv_call *call, const void *data, size_t len)
 	return 0;
 }
 
-__attribute__((format(printf, 3, 4))) static int fail(struct pmkv_call *call, int rc,
+__attribute__((format(printf, 3, 4))) static int explain(struct pmkv_call *call, int rc,
 						      const char *format, ...)
 {
 	struct error *err = &host_of(call)->err;
@@ -328,7 +328,7 @@ const struct pmkv_callbacks callbacks = {
 	.size = sizeof(callbacks),
 	.version = PMKV_PLUGIN_VERSION,
 	.respond = respond,
-	.fail = fail,
+	.fail = explain,
 	.log = log_line,
 	.flush = flush,
 	.fence = fence,
