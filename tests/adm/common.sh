@@ -97,14 +97,14 @@ flip() {
 	printf '%b' "\\0$(printf %o $((byte ^ 16)))" | dd of="$1" bs=1 seek="$2" conv=notrunc status=none
 }
 
-# serve SCHEME points PMKV_URI at a new daemon. With "file" there is none.
+# serve SCHEME [OPTION]... points PMKV_URI at a new daemon. With "file" there is none.
 serve() {
 	[[ $1 != file ]] || return 0
 	# Another program may have the port, so the daemon must be ours: it also has our socket.
 	for _ in 1 2 3 4 5; do
 		local socket=shm:$work/socket port=tcp://127.0.0.1:$((20000 + SRANDOM % 10000))
 
-		"$PMKVD" --data "$work/store" --listen "$port" --listen "$socket" 2>"$work/daemon.log" &
+		"$PMKVD" --data "$work/store" --listen "$port" --listen "$socket" "${@:2}" 2>"$work/daemon.log" &
 		daemon=$!
 		while kill -0 "$daemon" 2>/dev/null; do
 			if adm -u "$socket" stats >/dev/null 2>&1; then

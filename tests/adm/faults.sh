@@ -23,6 +23,20 @@ damage() {
 	done <<<"$places"
 }
 
+case_damaged_revision() {
+	local -x PMKV_URI=file:store
+	local invoke=(invoke --plugin versioning "$pool" key)
+
+	new_pool
+	for text in 'the sound revision' 'the rotten revision'; do
+		expect 0 adm "${invoke[@]}" 'versioning put' --create --detached --value - <<<"$text"
+	done
+	damage 'the rotten revision'
+	refused 1 'revision 2 fails its checksum' "${invoke[@]}" 'versioning get'
+	expect 0 adm "${invoke[@]}" 'versioning get -1'
+	prints 'the sound revision\n'
+}
+
 case_damaged_values() {
 	local -x PMKV_URI=file:store
 

@@ -1,8 +1,8 @@
 forge = executable('forge', 'forge.c', dependencies: xxhash)
 adm_env = { 'PMKVADM': pmkvadm.full_path(), 'PMKVD': pmkvd.full_path(), 'FORGE': forge.full_path() }
-adm_programs = [pmkvadm, pmkvd, forge]
+adm_programs = [pmkvadm, pmkvd, pmkv_ado, passthru, versioning, forge]
 
-foreach script : ['keys', 'trees']
+foreach script : ['invoke', 'keys', 'trees']
   foreach scheme : ['file', 'shm', 'tcp']
     test(
       'adm @0@ @1@'.format(script, scheme),

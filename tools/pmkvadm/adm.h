@@ -39,6 +39,14 @@ enum option_id {
 	OPT_UNTIL,
 	OPT_NULL,
 	OPT_FORCE,
+	OPT_CREATE,
+	OPT_CREATE_SIZE,
+	OPT_SHARED,
+	OPT_VALUE,
+	OPT_DETACHED,
+	OPT_LINES,
+	OPT_PLUGIN,
+	OPT_PARAM,
 	/* Every command takes those from here on. */
 	OPT_URI,
 	OPT_JSON,
@@ -50,12 +58,22 @@ enum option_id {
 
 #define OPT(name) (1U << OPT_##name)
 
+#define LIST_MAX 64U
+
+/* Each use of an option that may be repeated, and then NULL. */
+struct list {
+	const char *items[LIST_MAX + 1];
+	size_t count;
+};
+
 /* One run of the tool. */
 struct adm {
 	const struct command *command;
 	const char *const *args; /* after the command's name, ended by NULL; the pool is first */
 	const char *text[OPT_COUNT]; /* each option as typed, or NULL if it is absent */
 	uint64_t number[OPT_COUNT];  /* and what it means, or 0 */
+	struct list plugins;
+	struct list params;
 	struct pmkv_conn *conn;
 	struct pmkv_pool *pool;
 	bool embedded;
@@ -142,6 +160,8 @@ void report_text(cJSON *report, const char *name, const char *text);
 void report_number(cJSON *report, const char *name, uint64_t number);
 void report_size(cJSON *report, const char *name, uint64_t bytes);
 void report_flag(cJSON *report, const char *name, bool flag);
+/* In JSON alone: as text if it can be, else under NAME_base64. */
+void report_bytes(cJSON *report, const char *name, const void *bytes, size_t len);
 void report_key(cJSON *report, const void *key, size_t len);
 void report_entry(cJSON *report, const struct pmkv_entry *entry);
 void report_end(cJSON *report);
@@ -223,6 +243,7 @@ enum status cmd_stat(struct adm *adm);
 enum status cmd_erase(struct adm *adm);
 enum status cmd_swap(struct adm *adm);
 enum status cmd_find(struct adm *adm);
+enum status cmd_invoke(struct adm *adm);
 enum status cmd_import(struct adm *adm);
 enum status cmd_export(struct adm *adm);
 enum status cmd_dump(struct adm *adm);

@@ -44,9 +44,16 @@ static char *default_uri(void)
 
 static enum status connect_to(struct adm *adm, const char *uri)
 {
+	struct pmkv_plugin_opts plugins = {
+		.size = sizeof(plugins),
+		.names = adm->plugins.items,
+		.params = adm->params.items,
+		.timeout_ms = (uint32_t)adm->number[OPT_TIMEOUT],
+	};
 	struct pmkv_connect_opts opts = {
 		.size = sizeof(opts),
 		.timeout_ms = (uint32_t)adm->number[OPT_TIMEOUT],
+		.plugins = adm->plugins.count ? &plugins : NULL,
 	};
 	int rc = pmkv_connect(uri, &opts, &adm->conn);
 

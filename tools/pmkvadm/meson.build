@@ -6,6 +6,7 @@ pmkvadm = executable(
   'export.c',
   'files.c',
   'import.c',
+  'invoke.c',
   'keys.c',
   'main.c',
   'options.c',

@@ -73,24 +73,30 @@ void report_flag(cJSON *report, const char *name, bool flag)
 		report_text(NULL, name, flag ? "yes" : "no");
 }
 
-void report_key(cJSON *report, const void *key, size_t len)
+void report_bytes(cJSON *report, const char *name, const void *bytes, size_t len)
 {
 	size_t base64_bytes = (len + 2) / 3 * 4 + 1;
+	char base64_name[32];
 	char *text;
 
-	if (!report) {
-		print_row("key", key, len);
-		return;
-	}
-	if (is_text(key, len)) {
-		text = must(strndup(key, len));
-		report_text(report, "key", text);
+	if (is_text(bytes, len)) {
+		text = must(strndup(bytes, len));
+		report_text(report, name, text);
 	} else {
 		text = must(malloc(base64_bytes));
-		b64_ntop(key, len, text, base64_bytes);
-		report_text(report, "key_base64", text);
+		b64_ntop(bytes, len, text, base64_bytes);
+		snprintf(base64_name, sizeof(base64_name), "%s_base64", name);
+		report_text(report, base64_name, text);
 	}
 	free(text);
+}
+
+void report_key(cJSON *report, const void *key, size_t len)
+{
+	if (report)
+		report_bytes(report, "key", key, len);
+	else
+		print_row("key", key, len);
 }
 
 void report_entry(cJSON *report, const struct pmkv_entry *entry)

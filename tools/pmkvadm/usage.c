@@ -8,7 +8,11 @@
 #define COMMON_OPTIONS (~0U << OPT_URI)
 #define MATCH_OPTIONS  (OPT(PREFIX) | OPT(REGEX) | OPT(EXACT))
 #define PUT_OPTIONS    (OPT(EXCL) | OPT(IF_VERSION))
-#define HELP_COLUMN    32
+#define LOCK_OPTIONS   (OPT(CREATE) | OPT(CREATE_SIZE) | OPT(SHARED) | PUT_OPTIONS)
+#define INVOKE_OPTIONS                                                                      \
+	(LOCK_OPTIONS | OPT(VALUE) | OPT(DETACHED) | OPT(LINES) | OPT(NULL) | OPT(PLUGIN) | \
+	 OPT(PARAM))
+#define HELP_COLUMN 32
 
 /* getopt_long() returns this plus the id, for a long option. */
 #define LONG_OPTION 256
@@ -41,6 +45,9 @@ static const struct command commands[] = {
 	{ "find", "POOL", 1, 1,
 	  .options = MATCH_OPTIONS | OPT(SINCE) | OPT(UNTIL) | OPT(NULL), .exclusive = MATCH_OPTIONS,
 	  .access = ACCESS_READ, cmd_find, "List keys, in byte order" },
+	{ "invoke", "POOL KEY [REQUEST]", 2, 3, .options = INVOKE_OPTIONS,
+	  .exclusive = OPT(LINES) | OPT(NULL),
+	  .access = ACCESS_NOTHING, cmd_invoke, "Call the plugins, and write their responses" },
 	{ "import", "POOL DIR", 2, 2,
 	  .access = ACCESS_WRITE, cmd_import, "Store each file of a tree under its path" },
 	{ "export", "POOL DIR", 2, 2,
@@ -108,11 +115,23 @@ static enum status refer_to_help(const struct command *command)
 	return WRONG_USAGE;
 }
 
+static bool list_add(struct list *list, const char *name, const char *text)
+{
+	if (list->count == LIST_MAX) {
+		complain("--%s can be given at most %u times", name, LIST_MAX);
+		return false;
+	}
+	list->items[list->count++] = text;
+	return true;
+}
+
 static bool take_option(struct adm *adm, int id, const char *text)
 {
 	const struct option_spec *spec = &option_specs[id];
 
 	adm->text[id] = text ? text : "";
+	if (id == OPT_PLUGIN || id == OPT_PARAM)
+		return list_add(id == OPT_PLUGIN ? &adm->plugins : &adm->params, spec->name, text);
 	if (!spec->parse || spec->parse(text, &adm->number[id]))
 		return true;
 	complain("--%s takes %s, not '%s'", spec->name, spec->expected, adm->text[id]);
