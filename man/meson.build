@@ -15,6 +15,10 @@ install_man(
   'pmkv-protocol.7',
   'pmkv-provider.7',
   'pmkv-ado.8',
+  'pmkv-plugin-tutorial.7',
+  'pmkv-protocol.7',
+  'pmkv-provider.7',
+  'pmkv-versioning.7',
   'pmkvd.8',
 )
 
@@ -27,6 +31,13 @@ library_pages = {
   'pmkv_find': ['pmkv_iterate'],
   'pmkv_get': ['pmkv_free', 'pmkv_get_into'],
   'pmkv_invoke': ['pmkv_response_next'],
+  'pmkv_heap_open': [
+    'pmkv_heap_at',
+    'pmkv_heap_check',
+    'pmkv_heap_close',
+    'pmkv_heap_open_value',
+    'pmkv_heap_root',
+  ],
   'pmkv_memory_alloc': ['pmkv_memory_import', 'pmkv_memory_register', 'pmkv_memory_release'],
   'pmkv_pool_configure': [],
   'pmkv_pool_create': ['pmkv_pool_close', 'pmkv_pool_open'],
@@ -35,10 +46,13 @@ library_pages = {
   'pmkv_pool_info': ['pmkv_count'],
   'pmkv_pool_list': [],
   'pmkv_put': ['pmkv_erase'],
+  'pmkv_region_init': [],
   'pmkv_run': [],
   'pmkv_stats': [],
   'pmkv_submit': ['pmkv_fd', 'pmkv_poll'],
+  'pmkv_tx_begin': ['pmkv_tx_abort', 'pmkv_tx_add', 'pmkv_tx_alloc', 'pmkv_tx_commit', 'pmkv_tx_free'],
   'pmkv_version': [],
+  'pmkv_versioning_put': ['pmkv_versioning_get', 'pmkv_versioning_list'],
 }
 foreach page, others : library_pages
   install_man(page + '.3')

@@ -32,7 +32,7 @@ case_responses() {
 	value_is key value
 
 	noise 65536 >request
-	call key <request | cmp - request
+	noise 65536 | call key | cmp - request
 	refused 1 'the limit is 65536' "${invoke[@]}" "$pool" key < <(noise 65537)
 }
 

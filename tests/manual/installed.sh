@@ -32,13 +32,13 @@ prints() {
 }
 
 pkg() {
-	PKG_CONFIG_PATH=$lib/pkgconfig pkg-config --define-variable=prefix="$prefix" "$@" pmkv
+	PKG_CONFIG_PATH=$lib/pkgconfig pkg-config --define-variable=prefix="$prefix" "$@"
 }
 
 check_programs() {
 	local program
 
-	prints "$VERSION" pkg --modversion
+	prints "$VERSION" pkg --modversion pmkv
 	for program in pmkvd pmkvadm pmkv-bench; do
 		[[ $("$prefix/bin/$program" --version) == *"$VERSION"* ]] || die "$program does not run"
 		compgen -G "$man/man[18]/$program.[18]" >/dev/null || die "$program has no page"
@@ -49,12 +49,25 @@ check_programs() {
 	done
 }
 
-check_header() {
-	printf '#include <pmkv/pmkv.h>\nint main(void) { return !pmkv_version(); }\n' >alone.c
-	"${cc[@]}" -std=c99 "${strict[@]}" alone.c "${flags[@]}" -o alone
-	./alone
-	c++ "${cc[@]:1}" -std=c++11 "${strict[@]}" -x c++ alone.c "${flags[@]}" -o alone
-	./alone
+check_headers() {
+	local header
+
+	for header in "$source"/include/pmkv/*.h; do
+		printf '#include <pmkv/%s>\nint main(void) { return !pmkv_version(); }\n' \
+			"${header##*/}" >alone.c
+		"${cc[@]}" -std=c99 "${strict[@]}" alone.c "${flags[@]}" -o alone
+		./alone
+		c++ "${cc[@]:1}" -std=c++11 "${strict[@]}" -x c++ alone.c "${flags[@]}" -o alone
+		./alone
+	done
+}
+
+# The private names of the archive have two underscores.
+exported() {
+	{
+		nm -D --defined-only "$lib"/libpmkv*.so
+		nm -g --defined-only "$lib"/libpmkv*.a
+	} | awk 'NF == 3 && $2 != "A" && $3 !~ /^pmkv__/ { sub(/@.*/, ""); print $3 }'
 }
 
 check_pages() {
@@ -65,8 +78,8 @@ check_pages() {
 			die "${page##*/} is not installed: add it to man/meson.build"
 	done
 
-	symbols=$(nm -D --defined-only "$lib/libpmkv.so" | awk '$2 != "A" { sub(/@.*/, ""); print $3 }')
-	[[ $symbols == *pmkv_connect* ]] || die "the library's symbols were not found"
+	symbols=$(exported)
+	[[ $symbols == *pmkv_connect*pmkv_heap_open* ]] || die "the libraries' symbols were not found"
 	for symbol in $symbols; do
 		[[ -f $man/man3/$symbol.3 ]] || die "$symbol is exported, but has no page"
 		[[ $(cd "$man" && mandoc -Tascii "man3/$symbol.3") == *[\ \*]"$symbol("* ]] ||
@@ -123,13 +136,56 @@ check_examples() {
 	wait $daemon
 }
 
+# displays PAGE prints the examples of an installed page of section 7.
+displays() {
+	sed -n '/^\.EX/,/^\.EE/ { /^\./d; s/\\-/-/g; p }' "$man/man7/$1.7"
+}
+
+# check_session PAGE types the lines that follow "$ ", and expects the others after them.
+check_session() (
+	mkdir -p "$1"
+	displays "$1" | sed -n '/^\$ /,$p' >"$1/session"
+	cd "$1"
+	# shellcheck disable=SC2317 # the session calls these
+	cc() { command "${cc[@]}" "${strict[@]}" "$@"; }
+	# shellcheck disable=SC2317
+	pkg-config() { (unset -f pkg-config && pkg "$@"); }
+	PATH=$prefix/bin:$PATH
+	eval "$(sed -n 's/^\$ //p' session)" >printed 2>&1 || true
+	[[ -s printed ]] || die "the session of $1 printed nothing"
+	grep -v '^\$ ' session | diff - printed || die "the session of $1 went otherwise"
+)
+
+check_tutorial() {
+	local page=pmkv-plugin-tutorial i text
+	local invoke=("$prefix/bin/pmkvadm" -u file:queues invoke --plugin "$page/queue.so" pool key)
+
+	mkdir $page
+	cp "$examples/plugin/queue.c" $page
+	displays $page | sed '/^\$ /,$d' | diff -wB - <(tail -n +3 $page/queue.c) ||
+		die "the tutorial does not show queue.c"
+	check_session $page
+
+	# The heap has to grow for these.
+	"$prefix/bin/pmkvadm" -u file:queues pool create pool --size 16M
+	text=$(printf '%020000d' 0)
+	for i in 1 2 3; do
+		"${invoke[@]}" "push $i$text" --create
+	done
+	for i in 1 2 3; do
+		prints "$i$text" "${invoke[@]}" pop
+	done
+}
+
 unset LD_LIBRARY_PATH
 meson install -C "$build" --no-rebuild --quiet --destdir "$work/root"
-read -ra flags < <(pkg --cflags --libs)
+read -ra flags < <(pkg --cflags --libs pmkv-pds pmkv-versioning)
 flags+=("-Wl,-rpath,$lib")
 
 check_programs
-check_header
+check_headers
 check_synopses
 check_examples
+check_tutorial
+check_session pmkv-versioning
 check_pages

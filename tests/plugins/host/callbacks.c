@@ -14,7 +14,7 @@ static int respond(struct pmkv_call *call, const void *data, size_t len)
 }
 
 __attribute__((format(printf, 3, 4))) static int explain(struct pmkv_call *call, int rc,
-						      const char *format, ...)
+							 const char *format, ...)
 {
 	struct error *err = &host_of(call)->err;
 	va_list args;
