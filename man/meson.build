@@ -14,10 +14,12 @@ install_man(
   'pmkv-plugin.7',
   'pmkv-protocol.7',
   'pmkv-provider.7',
+  'pmkv-rdma.7',
   'pmkv-ado.8',
   'pmkv-plugin-tutorial.7',
   'pmkv-protocol.7',
   'pmkv-provider.7',
+  'pmkv-rdma.7',
   'pmkv-versioning.7',
   'pmkvd.8',
 )

@@ -4,8 +4,8 @@
 
 #define KEYS	      200U
 #define BATCH_OPS_MAX 40U
-#define BATCHES	      600U
-#define RESTARTS      6U
+#define BATCHES	      scaled(600, 60)
+#define RESTARTS      scaled(6, 2)
 
 struct record {
 	bool present;

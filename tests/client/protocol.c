@@ -2,7 +2,7 @@
 /* A client that breaks the protocol gets an error or loses its connection, and harms nobody. */
 #include "raw.h"
 
-#define RANDOM_MESSAGES 1000U
+#define RANDOM_MESSAGES scaled(1000, 150)
 
 static void assert_dropped(struct raw *raw, const void *message, size_t len)
 {
