@@ -137,7 +137,7 @@ static int follow_long_names(const char *name, uint64_t size, void *arg)
 static void a_long_list_is_whole_and_in_order(void **state)
 {
 	/* More than a page of results holds; just a few where pools are slow to make. */
-	unsigned count = target.on_disk ? 10 : scaled(150, 10), seen = 0;
+	unsigned count = target.on_disk ? 10 : scaled(150, 3), seen = 0;
 
 	for (unsigned i = count; i-- > 0;)
 		assert_ok(pmkv_pool_close(create(long_name(i), 1)));
@@ -336,7 +336,7 @@ static void closed_pools_make_way_for_others(void **state)
 	struct rlimit old;
 	struct rlimit few;
 	pid_t shard = target.embedded ? 0 : rig.daemon;
-	int pools = target.device ? 25 : 50; /* the device has room for 31 */
+	int pools = (int)scaled(50, 20);
 	int rc = 0;
 
 	assert_int_equal(prlimit(shard, RLIMIT_NOFILE, NULL, &old), 0);

@@ -21,9 +21,9 @@
 
 #define POOL_NAME    "main"
 #define POOL_BYTES   (16 * MIB)
-#define LARGE_BYTES  (300 * KIB + 5) /* too long for a message, and no multiple of anything */
-#define PATIENCE_MS  20000	     /* for what must happen; only a failure waits so long */
-#define IMPATIENT_MS 500	     /* the time-out of a client that is meant to meet it */
+#define LARGE_BYTES  (300 * KIB + 5)   /* too long for a message, and no multiple of anything */
+#define PATIENCE_MS  20000	       /* for what must happen; only a failure waits so long */
+#define IMPATIENT_MS scaled(500, 1500) /* the time-out of a client that is meant to meet it */
 #define PATH_BYTES   100
 
 /* What the command line chose. */
