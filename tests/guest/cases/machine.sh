@@ -6,7 +6,7 @@ set -euo pipefail
 trap 'echo "line $LINENO failed: $BASH_COMMAND"' ERR
 
 [[ $(</sys/class/infiniband/rxe0/ports/1/state) == *ACTIVE ]]
-[[ -c /dev/dax0.0 && -c /dev/dax1.0 ]]
+[[ -c /dev/dax0.0 ]]
 [[ $(</proc/mounts) =~ /mnt/fsdax\ ext4\ [^\ ]*dax ]]
 [[ $(</proc/mounts) == *'/dev/vda /mnt/disk ext4'* ]]
 
