@@ -19,7 +19,6 @@ install_man(
   'pmkv-plugin-tutorial.7',
   'pmkv-protocol.7',
   'pmkv-provider.7',
-  'pmkv-rdma.7',
   'pmkv-versioning.7',
   'pmkvd.8',
 )
