@@ -12,14 +12,12 @@ install_man(
   'pmkv-dax.7',
   'pmkv-performance.7',
   'pmkv-plugin.7',
-  'pmkv-protocol.7',
-  'pmkv-provider.7',
-  'pmkv-rdma.7',
-  'pmkv-ado.8',
   'pmkv-plugin-tutorial.7',
   'pmkv-protocol.7',
   'pmkv-provider.7',
+  'pmkv-rdma.7',
   'pmkv-versioning.7',
+  'pmkv-ado.8',
   'pmkvd.8',
 )
 
