@@ -60,12 +60,8 @@ static int find_route(struct attempt *attempt, struct sockaddr *to)
 	rc = rdma_resolve_addr(ep->id, NULL, to, RESOLVE_MS)
 		     ? -errno
 		     : await_success(attempt, RDMA_CM_EVENT_ADDR_RESOLVED);
-	if (rc == -ENODEV || rc == -EADDRNOTAVAIL)
-		return failure(
-			&attempt->why, -ENODEV,
-			"no RDMA device of this host leads there; give the address of the daemon's RDMA interface, even on its own host");
 	if (rc)
-		return rc;
+		return rc == -EADDRNOTAVAIL ? -ENODEV : rc;
 	if (rdma_resolve_route(ep->id, RESOLVE_MS))
 		return -errno;
 	return await_success(attempt, RDMA_CM_EVENT_ROUTE_RESOLVED);
@@ -119,6 +115,11 @@ static int dial(struct fabric *fabric, const struct addrinfo *info, struct attem
 	ep->connecting = true;
 	rc = find_route(attempt, info->ai_addr)
 		     ?: qp_open(ep, &attempt->why) ?: shake_hands(attempt);
+	/* Loopback fails only at a later step than other addresses do. */
+	if (rc == -ENODEV && !*attempt->why.text)
+		error_set(
+			&attempt->why,
+			"no RDMA device of this host leads there; give the address of the daemon's RDMA interface, even on its own host");
 	drop_answer(ep);
 	ep->connecting = false;
 	if (rc)

@@ -51,19 +51,25 @@ static void notified(struct watch *watch, uint32_t events)
 	device_poll(device);
 }
 
+static void device_close(struct device *device)
+{
+	if (device->cq)
+		ibv_destroy_cq(device->cq);
+	if (device->channel)
+		ibv_destroy_comp_channel(device->channel);
+	if (device->context)
+		ibv_close_device(device->context);
+}
+
 void device_free(struct device *device)
 {
+	/* The libraries' own calls would destroy the parent's objects. */
 	if (device->fabric->cq->abandoned) {
 		close(device->channel->fd);
 		close(device->context->async_fd);
 		close(device->context->cmd_fd);
 	} else {
-		if (device->cq)
-			ibv_destroy_cq(device->cq);
-		if (device->channel)
-			ibv_destroy_comp_channel(device->channel);
-		if (device->context)
-			ibv_close_device(device->context);
+		device_close(device);
 	}
 	free(device);
 }
@@ -111,9 +117,11 @@ static int device_get(const struct verbs_ep *ep, struct device **out, struct err
 	*device = (struct device){ .fabric = ep->fabric, .known_as = ep->id->verbs };
 	rc = device_open(device, ep->incoming ? FIRST_CLIENTS : 1, err);
 	if (rc) {
-		device_free(device);
+		device_close(device);
+		free(device);
 		return rc;
 	}
+	assert(device->cq);
 	LIST_INSERT_HEAD(&ep->fabric->devices, device, link);
 	*out = device;
 	return 0;

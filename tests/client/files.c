@@ -26,12 +26,14 @@ static uint8_t *device_pool(void)
 	return pool;
 }
 
-static struct snapshot save_device(void)
+static void save_device(void)
 {
-	struct store_file file = { strdup(target.device), malloc(rig.pool_bytes), rig.pool_bytes };
+	struct store_file *file = &taking.files[taking.count++];
 
-	memcpy(file.bytes, device_pool(), file.len);
-	return (struct snapshot){ .files[0] = file, .count = 1 };
+	file->path = strdup(target.device);
+	file->len = rig.pool_bytes;
+	file->bytes = malloc(file->len);
+	memcpy(file->bytes, device_pool(), file->len);
 }
 
 static int save_file(const char *path, const struct stat *st, int type, struct FTW *walk)
@@ -63,10 +65,11 @@ static int largest_first(const void *a, const void *b)
 
 struct snapshot snapshot_take(void)
 {
-	if (target.device)
-		return save_device();
 	taking.count = 0;
-	assert_return_code(nftw(rig.data, save_file, FILES_MAX, FTW_PHYS), errno);
+	if (target.device)
+		save_device();
+	else
+		assert_return_code(nftw(rig.data, save_file, FILES_MAX, FTW_PHYS), errno);
 	qsort(taking.files, taking.count, sizeof(taking.files[0]), largest_first);
 	return taking;
 }
