@@ -113,7 +113,7 @@ PMKV_API void pmkv_disconnect(struct pmkv_conn *conn);
 
 /**
  * pmkv_errmsg() - the last failure, in words
- * @conn: NULL for this thread's last failed pmkv_connect()
+ * @conn: NULL for this thread's last failed pmkv_connect() or pmkv_device_*()
  *
  * Return: text that is valid until the next call on @conn; never NULL.
  */

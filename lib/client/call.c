@@ -76,7 +76,7 @@ static void explain_bare(struct error *err, const struct call *call, int rc)
 	else if (rc == -EIO)
 		error_set(
 			err,
-			"pool \"%s\" could not be written to its disk, and the outcome is unknown; "
+			"pool \"%s\" could not be written to its disk or device, and the outcome is unknown; "
 			"close every handle and open it again",
 			pool);
 	else

@@ -4,7 +4,10 @@
  * them. The chunk table is the durable record; the directory is made from it.
  */
 #include "base/vm.h"
+#include "store/entry.h"
 #include "store/internal.h"
+
+#define SCAN_AHEAD_BUCKETS 128U
 
 /* Eight times the prefixes that a pool full of segments needs: random hashes never reach it. */
 uint32_t depth_limit(uint64_t chunks)
@@ -64,6 +67,7 @@ int segment_sound_entries(struct store *store, uint32_t chunk, const struct buck
 {
 	const struct segment *segment = &store->segments[chunk];
 	const struct bucket *buckets = buckets_of(store, chunk);
+	uint64_t end = offset_of(store, store->table);
 	int count = 0;
 
 	if (!chunk) {
@@ -73,6 +77,7 @@ int segment_sound_entries(struct store *store, uint32_t chunk, const struct buck
 	for (uint32_t home = 0; home < SEGMENT_BUCKETS; home++) {
 		uint64_t hops;
 
+		__builtin_prefetch(&buckets[(home + SCAN_AHEAD_BUCKETS) % SEGMENT_BUCKETS]);
 		if (!word_load(store, &buckets[home].hop, &hops)) {
 			*rc = store_damage(store, "a hop word fails its check", &buckets[home]);
 			continue;
@@ -81,7 +86,7 @@ int segment_sound_entries(struct store *store, uint32_t chunk, const struct buck
 		for_each_bit(bit, hops) {
 			const struct bucket *entry = &buckets[hop_target(home, bit)];
 
-			if (entry_sound(store, entry) && hash_home(entry->hash) == home &&
+			if (entry_fits(entry, end) && hash_home(entry->hash) == home &&
 			    hash_prefix(entry->hash, segment->depth) == segment->prefix &&
 			    count < (int)SEGMENT_BUCKETS)
 				entries[count++] = entry;
@@ -119,23 +124,32 @@ static bool segment_build(struct store *store, uint32_t chunk, uint32_t depth, u
 {
 	struct segment *segment = &store->segments[chunk];
 	struct bucket *buckets = buckets_of(store, chunk);
+	uint64_t homes[SEGMENT_BUCKETS / 64] = { 0 };
+	uint16_t first[SEGMENT_BUCKETS];
 	uint16_t away[SEGMENT_BUCKETS];
+	uint32_t first_count = 0;
 	uint32_t away_count = 0;
 
 	*segment = (struct segment){ .state = SEGMENT_READY };
 	memset(store->draft, 0, sizeof(store->draft));
 
-	/* Homes first: an entry at home is found with one cache miss. */
+	/*
+	 * Homes first: an entry at home is found with one cache miss. Both choices are
+	 * coin tosses, so they are made without a branch.
+	 */
 	for (int i = 0; i < count; i++) {
-		const struct bucket *entry = store->entries[i];
+		uint64_t hash = store->entries[i]->hash;
+		uint64_t *word = &homes[hash_home(hash) / 64];
+		uint64_t ours = hash_prefix(hash, depth) == prefix;
+		uint64_t taken = *word >> hash % 64 & 1;
 
-		if (hash_prefix(entry->hash, depth) != prefix)
-			continue;
-		if (bit_test(segment->used, hash_home(entry->hash)))
-			away[away_count++] = (uint16_t)i;
-		else
-			draft_place(store, segment, entry, 0);
+		*word |= ours << hash % 64;
+		first[first_count] = away[away_count] = (uint16_t)i;
+		first_count += ours & ~taken;
+		away_count += ours & taken;
 	}
+	for (uint32_t i = 0; i < first_count; i++)
+		draft_place(store, segment, store->entries[first[i]], 0);
 	for (uint32_t i = 0; i < away_count; i++) {
 		const struct bucket *entry = store->entries[away[i]];
 		int hop = index_free_hop(segment->used, hash_home(entry->hash));
