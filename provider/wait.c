@@ -10,7 +10,7 @@
 #define AWAKE_NS	(150 * NS_PER_US) /* before sleeping: a few times the cost of a wake-up */
 #define SPINS_PER_CALL	16U
 #define SWITCH_NS	1500U		  /* a yield this long ran another thread */
-#define CROWDED_YIELDS	16U		  /* quick ones in a row show that the core is ours again */
+#define CROWDED_YIELDS	256U		  /* quick ones in a row show that the core is ours again */
 #define SLICE_NS	(700 * NS_PER_US) /* a yield this long ran a thread that does not yield */
 #define LOST_SLICES_MAX 3U		  /* in a row, before yielding is given up */
 #define NO_YIELD_NS	(100 * NS_PER_MS) /* for this long */

@@ -14,7 +14,11 @@
 
 #define STRAY_WAIT_MS 5000U
 
-/* It inherits no descriptor but @socket, no signal mask, and no secret in the environment. */
+/*
+ * It inherits no descriptor but @socket, no signal mask, and no secret in the environment.
+ * A process group spares it the terminal's signals. A session might be scheduled apart,
+ * where yielding the core to it does not work.
+ */
 static int spawn(const struct host *host, int socket, pid_t *pid)
 {
 	const char *argv[] = { "pmkv-ado", host->pool->name, NULL };
@@ -33,7 +37,7 @@ static int spawn(const struct host *host, int socket, pid_t *pid)
 	posix_spawnattr_setsigmask(&attr, &none);
 	posix_spawnattr_setsigdefault(&attr, &all);
 	posix_spawnattr_setflags(&attr, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-						POSIX_SPAWN_SETSID);
+						POSIX_SPAWN_SETPGROUP);
 	posix_spawn_file_actions_init(&actions);
 	rc = posix_spawn_file_actions_adddup2(&actions, socket, ADO_SOCKET);
 	rc = rc ?: posix_spawn_file_actions_addclosefrom_np(&actions, ADO_SOCKET + 1);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* When a host starts and stops, and what happens if it cannot. */
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "suite.h"
@@ -134,6 +135,8 @@ static void a_stray_host_is_waited_for(void **state)
 	/* Elsewhere it has only a copy of the pool, or its mapping is revoked. */
 	if (!target.embedded || target.on_disk || target.on_device)
 		skip();
+	/* Or the kernel would hang up on it, as a stopped orphan. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	host = leave_a_host_behind();
 	waker = fork_tethered();
 	if (!waker) {
@@ -143,6 +146,7 @@ static void a_stray_host_is_waited_for(void **state)
 	START(.no_plugins = true);
 	assert_null(strstr(slurp(text("/proc/%d/maps", host)), ".pool"));
 	waitpid(waker, NULL, 0);
+	waitpid(host, NULL, 0);
 }
 
 static void devdax_needs_the_module(void **state)
