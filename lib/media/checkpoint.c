@@ -60,6 +60,7 @@ static int backlog_apply(struct backlog *log, bool last, struct error *err)
 		rc = image_sync(image, image->fd, err);
 	if (rc)
 		return rc;
+	replay_release(&log->replay);
 	image->state.tail += log->end;
 	image->state.active = !last;
 	return label_save_state(image, err);

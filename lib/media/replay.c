@@ -80,21 +80,19 @@ static void patch_page(const struct replay *replay, uint64_t piece, uint8_t *buf
 }
 
 /* A page that differs from the image holds stores that are not flushed yet, and must stay. */
-static void release_equal(uint8_t *mapped, const uint8_t *buf, size_t len, size_t page_bytes)
+static void note_equal(struct replay *replay, const uint8_t *buf, uint64_t start, uint64_t end)
 {
-	size_t start = 0;
+	uint64_t page_bytes = getpagesize();
 
-	for (size_t at = 0; at <= len; at += page_bytes) {
-		if (at < len && !memcmp(mapped + at, buf + at, page_bytes))
-			continue;
-		if (at > start)
-			disk_release(mapped + start, at - start);
-		start = at + page_bytes;
+	/* Each page had a piece, which is spent, so there is room in their place. */
+	for (uint64_t at = start; at < end; at += page_bytes) {
+		if (!memcmp(replay->mapped + at, buf + (at - start), page_bytes))
+			replay->pieces[replay->equal++] = at;
 	}
 }
 
 /* Rewrites the neighbouring pages that the pieces from *@next on touch, and moves past those. */
-static int apply_run(const struct replay *replay, size_t *next, uint8_t *buf)
+static int apply_run(struct replay *replay, size_t *next, uint8_t *buf)
 {
 	uint64_t page_bytes = getpagesize();
 	uint64_t start = piece_page(replay->pieces[*next]) * page_bytes;
@@ -119,7 +117,7 @@ static int apply_run(const struct replay *replay, size_t *next, uint8_t *buf)
 	}
 	rc = disk_write(replay->image->fd, buf, end - start, start);
 	if (!rc && replay->mapped)
-		release_equal(replay->mapped + start, buf, end - start, page_bytes);
+		note_equal(replay, buf, start, end);
 	return rc;
 }
 
@@ -146,6 +144,19 @@ int replay_apply(struct replay *replay, struct error *err)
 		rc = apply_run(replay, &next, buf);
 	free(buf);
 	return rc ? image_failure(replay->image, rc, "update its image", err) : 0;
+}
+
+void replay_release(const struct replay *replay)
+{
+	const uint64_t *pages = replay->pieces;
+	uint64_t page_bytes = getpagesize();
+
+	for (size_t first = 0, i = 1; i <= replay->equal; i++) {
+		if (i < replay->equal && pages[i] == pages[i - 1] + page_bytes)
+			continue;
+		disk_release(replay->mapped + pages[first], (i - first) * page_bytes);
+		first = i;
+	}
 }
 
 void replay_free(struct replay *replay)

@@ -14,6 +14,7 @@ struct replay {
 			   */
 	size_t count;
 	size_t room;
+	size_t equal; /* once applied, this many pieces are the offsets of pages to release */
 };
 
 /* Checks the @len bytes of records at @at in the log, and notes them. It writes nothing. */
@@ -21,6 +22,9 @@ int replay_add(struct replay *replay, size_t at, size_t len, struct error *err);
 
 /* Writes all that was added, without a sync. */
 int replay_apply(struct replay *replay, struct error *err);
+
+/* Only once the image is synced: after a failed sync, its pages may go back to the disk's. */
+void replay_release(const struct replay *replay);
 
 void replay_free(struct replay *replay);
 
