@@ -62,12 +62,12 @@ void health_check(struct direct *pool, uint64_t stamp)
 			"pool \"%s\" was in use at an unsafe shutdown of its NVDIMM, so its last writes may be lost; run pmkvadm check on it",
 			pool->name);
 	}
-	pool->media.unsafe_shutdown = record->unsafe;
-	health_record(pool, stamp);
+	pool->media.unsafe_shutdown = record->unsafe == 1;
+	if (stamp)
+		health_record(pool, stamp);
 }
 
 void health_record(struct direct *pool, uint64_t stamp)
 {
-	if (stamp || record_of(pool)->stamp)
-		set_word(pool, &record_of(pool)->stamp, stamp);
+	set_word(pool, &record_of(pool)->stamp, stamp);
 }

@@ -47,7 +47,7 @@ static_assert(sizeof(struct state) == 48, "media format changed");
 /* In a pool on persistent memory. Each word is written alone. */
 struct shutdown {
 	uint64_t stamp;	 /* of its NVDIMMs and their unsafe shutdowns, while it is loaded; else 0 */
-	uint64_t unsafe; /* not 0 once a load has found another stamp */
+	uint64_t unsafe; /* 1 once a load has found another stamp */
 };
 
 #define JOURNAL_MAGIC  UINT64_C(0x6c6e726a766b6d70) /* "pmkvjrnl" */
