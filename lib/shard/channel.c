@@ -14,7 +14,13 @@
 /* The host has been sent its pool's descriptor. */
 void channel_open(struct host *host)
 {
-	for (uint32_t i = 0; i < HOST_RECEIVES; i++) {
+	/*
+	 * With few, replies leave in small batches, so that the client, the shard and
+	 * the host work at once. A journal does better with many flushes to a commit.
+	 */
+	uint32_t receives = host->pool->media->ops->record ? HOST_RECEIVES : HOST_RECEIVES / 4;
+
+	for (uint32_t i = 0; i < receives; i++) {
 		host->receives[i] = (struct pv_wr){
 			.opcode = PV_RECV,
 			.addr = host->messages[i],

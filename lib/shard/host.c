@@ -110,11 +110,11 @@ void host_done(struct host *host, int rc, const char *text, uint32_t len)
 		return;
 	}
 	slot_release(host, &host->slots[0]);
-	host->calls++;
 	if (rc) {
 		host_kill(host, -ENOEXEC, "%.*s", (int)len, text);
 	} else if (host->state == HOST_STARTING && !host->fault_rc) {
 		host->state = HOST_READY;
+		host->calls++;
 		host->pool->recovered = true;
 	}
 }

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* When a host starts and stops, and what happens if it cannot. */
+#include <libgen.h>
+#include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "shard/shard.h"
 #include "suite.h"
 
 static void it_lasts_while_its_pool_is_open(void **state)
@@ -149,6 +152,46 @@ static void a_stray_host_is_waited_for(void **state)
 	waitpid(host, NULL, 0);
 }
 
+static void *serve(void *shard)
+{
+	shard_run(shard);
+	return NULL;
+}
+
+/* The test stands in for the daemon, so as to be the source of the events. */
+static void cluster_events_reach_a_running_host(void **state)
+{
+	struct pmkv_plugin_opts plugins = {
+		.size = sizeof(plugins),
+		.names = (const char *[]){ target.probe, NULL },
+		.host = text("%s/ado/pmkv-ado", dirname((char *)text("%s", target.pmkvd))),
+	};
+	struct shard *shard;
+	struct client client;
+	pthread_t thread;
+	struct error err;
+
+	if (strcmp(target.scheme, "shm") != 0 || !target.anonymous)
+		skip();
+	assert_ok(shard_create(&(struct shard_opts){ .plugins = &plugins }, &shard, &err));
+	assert_ok(pv_listen(shard_cq(shard), rig.uri, false, &err));
+	assert_ok(pthread_create(&thread, NULL, serve, shard));
+	client = client_open("main", 0);
+	rig.conn = client.conn;
+	rig.pool = client.pool;
+	host_pid();
+
+	assert_rc(shard_notify(shard, PMKV_EVENT_PUT, "a", NULL, 0), -EINVAL);
+	assert_ok(shard_notify(shard, PMKV_EVENT_JOIN, "a", NULL, 0));
+	assert_ok(shard_notify(shard, PMKV_EVENT_MESSAGE, "a", "hello", 5));
+	assert_ok(shard_notify(shard, PMKV_EVENT_LEAVE, "b", NULL, 0));
+	host_pid(); /* the shard has had a whole round since */
+	assert_script(NULL, "events", "join(a=)message(a=hello)leave(b=)");
+	shard_stop(shard);
+	pthread_join(thread, NULL);
+	shard_destroy(shard);
+}
+
 static void devdax_needs_the_module(void **state)
 {
 	if (!target.on_device || !access("/sys/module/pmkv", F_OK))
@@ -165,7 +208,7 @@ int test_life(void)
 		TEST(it_lasts_while_its_pool_is_open), TEST(a_pool_is_deleted_after_its_host),
 		TEST(a_failure_to_start_is_explained), TEST(bad_options_are_refused),
 		TEST(recovery_comes_before_any_get),   TEST(a_stray_host_is_waited_for),
-		TEST(devdax_needs_the_module),
+		TEST(devdax_needs_the_module),	       TEST(cluster_events_reach_a_running_host),
 	};
 
 	return cmocka_run_group_tests(life, NULL, NULL);

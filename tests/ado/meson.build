@@ -21,7 +21,7 @@ ado_suite = executable(
   'ops.c',
   'rig.c',
   'sandbox.c',
-  dependencies: [pmkv, base, cjson, cmocka, seccomp],
+  dependencies: [pmkv, shard, cjson, cmocka, seccomp],
 )
 
 # "lines" is tmpfs with the flushes of persistent memory.
@@ -41,3 +41,11 @@ foreach scheme, places : {
     )
   endforeach
 endforeach
+
+test(
+  'ado-config',
+  find_program('config.sh'),
+  env: {'PMKVD': pmkvd.full_path()},
+  depends: [pmkvd, pmkv_ado, passthru],
+  suite: 'ado',
+)
