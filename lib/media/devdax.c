@@ -25,6 +25,7 @@ struct pool {
 	struct devdax *home;
 	struct mapping map; /* of whole units, so it may pass the pool's size */
 	struct window window;
+	uint64_t stamp; /* of the devices that it lies on */
 	char name[PMKV_NAME_MAX + 1];
 };
 
@@ -147,7 +148,9 @@ static int pool_extend(struct media *media, uint64_t size, struct error *err)
 		unmap_beyond(pool);
 		return rc;
 	}
-	health_record(&pool->direct, stamp_of(pool->home, plan));
+	pool->stamp = stamp_of(pool->home, plan);
+	if (pool->stamp)
+		health_record(&pool->direct, pool->stamp);
 	set_size(pool, size);
 	return 0;
 }
@@ -172,11 +175,10 @@ static void pool_close(struct media *media)
 {
 	struct pool *pool = pool_of(media);
 	const struct devdax *dax = pool->home;
-	bool saved = true;
+	bool saved = pool->stamp;
 
-	for (size_t i = 0; i < dax->count; i++)
-		saved &=
-			!dax->devices[i]->stamp || !dax_deep_flush(dax->devices[i]->info.namespace);
+	for (size_t i = 0; saved && i < dax->count; i++)
+		saved = !dax->devices[i]->stamp || !dax_deep_flush(dax->devices[i]->info.namespace);
 	if (saved)
 		health_record(&pool->direct, 0);
 	pool_free(pool);
@@ -216,7 +218,8 @@ static int pool_open(struct devdax *dax, const struct holding *holding, struct p
 		return rc;
 	}
 	set_size(pool, size);
-	health_check(&pool->direct, stamp_of(dax, holding));
+	pool->stamp = stamp_of(dax, holding);
+	health_check(&pool->direct, pool->stamp);
 	*out = pool;
 	return 0;
 }

@@ -88,7 +88,9 @@ int mapped_open(struct image *image, const struct catalog *catalog, bool fresh, 
 	direct->media.inherited = catalog->info.flushes && !fresh;
 	poison_watch(&direct->poison, pool->map.base, pool->map.reserved, getpagesize());
 	if (fsdax) {
-		health_cover_bad_blocks(image->fd, &direct->poison);
+		/* The search is slow, and a file system clears the blocks that it zeroes. */
+		if (!fresh)
+			health_cover_bad_blocks(image->fd, &direct->poison);
 		pool->stamp = health_stamp(image->fd);
 		health_check(direct, pool->stamp);
 	}
