@@ -231,6 +231,7 @@ static void start(struct host *host, unsigned absent)
 		verify_free_space(host, held_units);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): an image crashes in its turn, up to DEPTH_MAX */
 static void check_image(struct host *host);
 
 /* Creates the pool, or grows it, by up to most of a device. */
@@ -335,6 +336,8 @@ static void check_image(struct host *host)
 	regions_close(&image->regions);
 	host_free(image);
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 struct format {
 	struct host *host;
