@@ -104,7 +104,7 @@ int slot_verify(struct slot *slot, const struct ado_place *place)
 		return 0;
 	if (place->len > BLOCK_BYTES)
 		sums = (const void *)(data + sums_offset(place->len));
-	if (blocks_verify(data, place->len, sums) == place->len)
+	if (!blocks_read(&(struct blocks){ data, place->len, sums }, 0, place->len, NULL))
 		return 0;
 	return slot_fail(slot, -EUCLEAN,
 			 "the pool is damaged: the value fails its checksum; put it again");

@@ -13,15 +13,6 @@ uint64_t hash64(const void *data, size_t len, uint64_t seed)
 	return XXH3_64bits_withSeed(data, len, seed);
 }
 
-size_t blocks_verify(const void *data, size_t len, const uint32_t *sums)
-{
-	for (size_t at = 0; at < len; at += BLOCK_BYTES) {
-		if (block_sum((const char *)data + at, MIN(len - at, BLOCK_BYTES)) != *sums++)
-			return at;
-	}
-	return len;
-}
-
 const void *blocks_read(const struct blocks *value, uint32_t offset, uint32_t len, void *buf)
 {
 	uint8_t *to = buf;

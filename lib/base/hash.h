@@ -21,9 +21,6 @@ static inline size_t block_count(uint64_t len)
 	return (len + BLOCK_BYTES - 1) / BLOCK_BYTES;
 }
 
-/* The offset of the first block that does not match its sum; @len if all do. */
-size_t blocks_verify(const void *data, size_t len, const uint32_t *sums);
-
 /* A whole value, and its sums if it has any. */
 struct blocks {
 	const uint8_t *data;

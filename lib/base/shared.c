@@ -21,9 +21,11 @@ static int map_fd(struct shared *shared, int fd, size_t bytes, int prot)
 
 int shared_create(struct shared *shared, const char *name, size_t bytes, bool open_to_writes)
 {
-	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	int rc;
+	int fd, rc;
 
+	if (!file_size_allowed(bytes))
+		return -EFBIG;
+	fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (fd < 0)
 		return -errno;
 	rc = ftruncate(fd, (off_t)bytes) ? -errno

@@ -3,7 +3,17 @@
 #ifndef BASE_SHARED_H
 #define BASE_SHARED_H
 
+#include <sys/resource.h>
+
 #include "base/base.h"
+
+/* The kernel answers a larger file than this allows with SIGXFSZ, which ends the process. */
+static inline bool file_size_allowed(uint64_t bytes)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_FSIZE, &limit) || bytes <= limit.rlim_cur;
+}
 
 struct shared {
 	void *addr; /* NULL if there is none */

@@ -106,10 +106,10 @@ void call_end(struct pmkv_conn *conn, struct call *call, int rc)
 {
 	struct pmkv_op *op = call->op;
 
-	if (op) {
+	if (op)
 		op->result = rc;
-		conn->gets -= wire_op_reads(op->opcode);
-	}
+	conn->pins -= call->may_pin;
+	call->may_pin = false;
 	if (call->buf && op && !rc)
 		op->buf = call->buf;
 	else if (call->buf)

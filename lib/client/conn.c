@@ -91,7 +91,6 @@ void conn_lose(struct pmkv_conn *conn, int rc)
 			call->waiter->rc = rc;
 		call_end(conn, call, rc);
 	}
-	conn->gets = 0; /* some were never sent */
 }
 
 static int conn_dial(struct pmkv_conn *conn)

@@ -44,6 +44,16 @@ static inline struct pmkv_op *op_at(const struct op_list *list, size_t i)
 	return list->pointers ? list->pointers[i] : (void *)(list->structs + i * list->stride);
 }
 
+static inline bool has_value(const struct pmkv_op *op)
+{
+	return wire_op_stores(op->opcode) || op->opcode == PMKV_OP_SWAP;
+}
+
+static inline size_t key_bytes(const struct pmkv_op *op)
+{
+	return op->key_len + (op->opcode == PMKV_OP_SWAP ? op->value_len : 0);
+}
+
 struct pmkv_pool {
 	struct pmkv_conn *conn; /* NULL after pmkv_disconnect() */
 	uint64_t epoch;		/* of the connection, when it was opened */
@@ -87,6 +97,7 @@ struct call {
 	STAILQ_ENTRY(call) link;
 
 	/* A one-sided transfer. */
+	bool may_pin;
 	bool granted;
 	uint8_t *buf; /* allocated for the value, until the call hands it over */
 	uint32_t len;
@@ -121,7 +132,7 @@ struct pmkv_conn {
 	uint32_t call_count;	/* in use */
 	uint32_t calls_touched; /* none from here on has ever been */
 	uint32_t submitted;	/* and not yet polled */
-	uint32_t gets;		/* sent and not ended: each may pin a value */
+	uint32_t pins;		/* gets that were sent, have not ended, and may pin a value */
 	uint32_t first_done;
 	uint32_t done_count;
 	uint32_t sends_posted;
@@ -156,6 +167,12 @@ void conn_wait(struct pmkv_conn *conn, uint64_t deadline_ns);
 void conn_arm(struct pmkv_conn *conn);
 int conn_ask(struct pmkv_conn *conn, struct pmkv_pool *pool, const struct wire_request *request,
 	     const void *key, const void *data, struct waiter *waiter);
+
+/* check.c and route.c */
+int flags_check(struct pmkv_conn *conn, const void *ops, size_t count, unsigned flags);
+int list_check(struct pmkv_conn *conn, const struct op_list *list, size_t *failed);
+size_t list_queue(struct pmkv_conn *conn, const struct op_list *list, size_t next,
+		  struct waiter *waiter);
 
 /* call.c */
 struct call *call_new(struct pmkv_conn *conn, struct pmkv_pool *pool, struct waiter *waiter);

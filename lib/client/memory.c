@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "client/internal.h"
+#include "media/ram.h"
 
 struct memory *memory_find(struct pmkv_conn *conn, const void *addr, size_t len)
 {
@@ -98,8 +99,9 @@ static int memory_begin(struct pmkv_conn *conn, const void *addr, size_t len, bo
 	if (rc)
 		return rc;
 	if (!whole || !len || len > PTRDIFF_MAX || (uintptr_t)addr + len < len)
-		return failure(&conn->err, -EINVAL,
-			       "memory for transfers needs an address, and a length of 1 or more");
+		return failure(
+			&conn->err, -EINVAL,
+			"memory for transfers needs an address, and a length of 1 or more that an address space can hold");
 	if (addr && memory_find(conn, addr, len))
 		return failure(&conn->err, -EEXIST,
 			       "the memory overlaps some that is registered; release that first");
@@ -134,7 +136,9 @@ int pmkv_memory_alloc(struct pmkv_conn *conn, size_t len, void **addr)
 
 	if (rc)
 		return rc;
-	rc = shared_create(&memory->file, "pmkv-memory", WIRE_SHARED_HEAD_BYTES + len, true);
+	rc = len > ram_available() ? -ENOMEM
+				   : shared_create(&memory->file, "pmkv-memory",
+						   WIRE_SHARED_HEAD_BYTES + len, true);
 	if (rc)
 		return failure(&conn->err, rc, "cannot allocate %zu bytes: %s", len, strerror(-rc));
 	start = (uint8_t *)memory->file.addr + WIRE_SHARED_HEAD_BYTES;

@@ -1,6 +1,7 @@
 libpmkv = shared_library(
   'pmkv',
   'call.c',
+  'check.c',
   'conn.c',
   'device.c',
   'direct.c',
@@ -11,6 +12,7 @@ libpmkv = shared_library(
   'pool.c',
   'progress.c',
   'receive.c',
+  'route.c',
   'search.c',
   'send.c',
   'short.c',

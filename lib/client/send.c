@@ -11,6 +11,17 @@ static bool linked(const struct call *call)
 	return call->request.flags & WIRE_LINKED;
 }
 
+/* Such a get may pin the very space that a later long write should find free. */
+static bool may_pin(const struct wire_request *request)
+{
+	return wire_op_reads(request->opcode) && request->arg32 > WIRE_INLINE_MAX;
+}
+
+static bool waits_for_pins(const struct wire_request *request)
+{
+	return request->flags & WIRE_SHARED || request->opcode == PMKV_OP_WRITE;
+}
+
 static void pack(struct pmkv_conn *conn, struct pv_wr *message, const struct call *call,
 		 const struct wire_request *request)
 {
@@ -38,8 +49,7 @@ static void pack_reserve(struct pmkv_conn *conn, struct pv_wr *message, struct c
 		.arg = call->op->value_len,
 	};
 
-	/* An earlier get may pin the very space that this put should find free. */
-	if (!conn->gets && message->len + sizeof(reserve) <= WIRE_MESSAGE_MAX) {
+	if (!conn->pins && message->len + sizeof(reserve) <= WIRE_MESSAGE_MAX) {
 		pack(conn, message, call, &reserve);
 		call->state = CALL_RESERVING;
 	}
@@ -59,7 +69,8 @@ static bool pack_group(struct pmkv_conn *conn, struct call_queue *queue, struct 
 	for (bool more = true; more; call = STAILQ_NEXT(call, link)) {
 		if (unlikely(call->state == CALL_UNRESERVED))
 			pack_reserve(conn, message, call);
-		ready &= call->state == CALL_READY;
+		ready &= call->state == CALL_READY &&
+			 !(conn->pins && waits_for_pins(&call->request));
 		refused |= call->rc && call->request.opcode != WIRE_RELEASE;
 		bytes += wire_request_size(&call->request);
 		count++;
@@ -77,7 +88,10 @@ static bool pack_group(struct pmkv_conn *conn, struct call_queue *queue, struct 
 		}
 		pack(conn, message, call, &call->request);
 		call->state = CALL_SENT;
-		conn->gets += wire_op_reads(call->request.opcode);
+		if (may_pin(&call->request)) {
+			call->may_pin = true;
+			conn->pins++;
+		}
 	}
 	return true;
 }

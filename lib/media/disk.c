@@ -9,10 +9,11 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+#include "base/shared.h"
 
 #define DIR_MODE  0700
 #define FILE_MODE 0600
@@ -235,11 +236,9 @@ void disk_bypass(int fd)
 
 int disk_allocate(int fd, uint64_t offset, uint64_t len)
 {
-	struct rlimit limit;
 	int rc;
 
-	/* The kernel would answer with SIGXFSZ, which ends the process. */
-	if (!getrlimit(RLIMIT_FSIZE, &limit) && offset + len > limit.rlim_cur)
+	if (!file_size_allowed(offset + len))
 		return -EFBIG;
 	do {
 		rc = posix_fallocate(fd, (off_t)offset, (off_t)len);

@@ -52,6 +52,7 @@ struct job {
 	bool exclusive;
 	uint64_t size;
 	uint64_t expected_count;
+	struct shared file; /* to unmap */
 	struct catalog_entry *entries;
 	size_t entry_count;
 	int rc;
@@ -115,8 +116,9 @@ struct session {
 	enum peer peer;
 	struct pv_ep *ep;
 	bool greeted;
-	bool active; /* it has requests or replies waiting, so it is on the shard's list */
-	bool slow;   /* its next request waits for slow work */
+	bool active;	/* it has requests or replies waiting, so it is on the shard's list */
+	bool slow;	/* its next request waits for slow work */
+	bool gives_way; /* its next long write waits a round */
 	uint32_t first_message; /* the oldest that is received and not yet served */
 	uint32_t message_count;
 	uint32_t served_bytes; /* of that one */
@@ -280,6 +282,7 @@ void job_load(struct job *job);
 void job_delete(struct job *job);
 void job_extend(struct job *job);
 void job_list(struct job *job);
+void job_unmap(struct shard *shard, struct shared *file);
 int job_start(struct call *call, const struct job *plan);
 int job_result(struct call *call);
 void job_finish(struct session *session);

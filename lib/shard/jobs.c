@@ -158,21 +158,18 @@ static void job_take_pool(struct job *job)
 	pool_set_working(job->shard, pool, false);
 }
 
-/* Returns -EAGAIN: the handler is called again, and then asks job_result(). */
-int job_start(struct call *call, const struct job *plan)
+/* @session, if there is one, will ask for the result. */
+static int job_launch(struct shard *shard, struct session *session, const struct job *plan)
 {
-	struct shard *shard = call->shard;
 	struct job *job = malloc(sizeof(*job));
 
-	if (!job) {
-		if (plan->pool && !plan->pool->store)
-			pool_remove(plan->pool);
-		return failure(&shard->err, -ENOMEM, "out of memory");
-	}
+	if (!job)
+		return -ENOMEM;
 	memcpy(job, plan, sizeof(*job));
 	job->shard = shard;
-	job->session = call->session;
-	call->session->job = job;
+	job->session = session;
+	if (session)
+		session->job = job;
 	if (job->pool)
 		job_take_pool(job);
 	LIST_INSERT_HEAD(&shard->jobs, job, link);
@@ -184,7 +181,30 @@ int job_start(struct call *call, const struct job *plan)
 		atomic_store(&job->done, true);
 	}
 	shard->progress = true;
-	return -EAGAIN;
+	return 0;
+}
+
+/* Returns -EAGAIN: the handler is called again, and then asks job_result(). */
+int job_start(struct call *call, const struct job *plan)
+{
+	if (!job_launch(call->shard, call->session, plan))
+		return -EAGAIN;
+	if (plan->pool && !plan->pool->store)
+		pool_remove(plan->pool);
+	return failure(&call->shard->err, -ENOMEM, "out of memory");
+}
+
+static void unmap(struct job *job)
+{
+	shared_free(&job->file);
+}
+
+/* If its client has died, this frees every page. */
+void job_unmap(struct shard *shard, struct shared *file)
+{
+	if (file->addr && job_launch(shard, NULL, &(struct job){ .run = unmap, .file = *file }))
+		shared_free(file);
+	file->addr = NULL;
 }
 
 /* Unloads a pool that no one has open, for the memory and descriptors that it holds. */

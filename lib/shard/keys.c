@@ -172,15 +172,25 @@ int serve_long(struct call *call)
 	struct pmkv_stats *stats = &call->shard->stats;
 	struct grant *grant = NULL;
 	struct store_op op;
-	int rc = long_prepare(call, &op, &grant) ?: call_may_write(call);
+	int rc;
 
+	/* Others may be waiting for the value that this session has just copied. */
+	if (session->gives_way) {
+		session->gives_way = false;
+		call->shard->progress = true;
+		return -EAGAIN;
+	}
+	rc = long_prepare(call, &op, &grant) ?: call_may_write(call);
 	if (!rc) {
+		bool copying = session->draft.base.data;
+
 		session->draft_handle = call->handle;
 		rc = store_apply_slice(call->pool->store, &op, &session->draft, SLICE_BLOCKS);
 		if (rc == -EINPROGRESS) {
 			call->shard->progress = session->slow = true;
 			return -EAGAIN;
 		}
+		session->gives_way = copying;
 		call->reply->version = op.version;
 		rc = call_store_result(call, rc);
 	}

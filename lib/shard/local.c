@@ -79,6 +79,16 @@ static uint64_t epoch_now(const struct memory *memory)
 	return atomic_load_explicit((_Atomic uint64_t *)memory->file.addr, memory_order_relaxed);
 }
 
+/* Sparse files cost a client nothing, and could fill the daemon's address space. */
+static bool shares_too_much(const struct session *session)
+{
+	uint64_t bytes = 0;
+
+	for (uint32_t i = 0; i < PMKV_MEMORIES_MAX; i++)
+		bytes += session->memories[i].file.addr ? session->memories[i].file.bytes : 0;
+	return bytes / (uint64_t)getpagesize() > (uint64_t)sysconf(_SC_PHYS_PAGES);
+}
+
 int serve_share(struct call *call)
 {
 	const struct wire_request *request = call->request;
@@ -88,18 +98,20 @@ int serve_share(struct call *call)
 	if (request->expected >= PMKV_MEMORIES_MAX)
 		return failure(&call->shard->err, -EINVAL, "the request is malformed");
 	memory = &call->session->memories[request->expected];
-	shared_free(&memory->file);
+	job_unmap(call->shard, &memory->file);
 	if (!request->arg)
 		return 0;
 
 	rc = shared_map_sealed(&memory->file, pv_take_fd(call->session->ep));
-	if (!rc && memory->file.bytes < WIRE_SHARED_HEAD_BYTES) {
-		shared_free(&memory->file);
+	if (!rc && memory->file.bytes < WIRE_SHARED_HEAD_BYTES)
 		rc = -EINVAL;
-	}
-	if (rc)
+	if (!rc && shares_too_much(call->session))
+		rc = -ENOMEM;
+	if (rc) {
+		job_unmap(call->shard, &memory->file);
 		return failure(&call->shard->err, rc, "the daemon cannot map the shared memory: %s",
 			       strerror(-rc));
+	}
 	memory->epoch = epoch_now(memory);
 	return 0;
 }

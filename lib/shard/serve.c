@@ -88,8 +88,11 @@ int call_may_write(struct call *call)
 			&call->shard->err, -EROFS,
 			"pool \"%s\" is open read-only; open it without PMKV_RDONLY to write",
 			call->pool->name);
-	if (media->ops->congested(media))
+	if (media->ops->congested(media)) {
+		if (call->session)
+			call->session->slow = true;
 		return -EAGAIN;
+	}
 	call->pool->wrote = true;
 	return 0;
 }

@@ -48,7 +48,7 @@ void session_close(struct shard *shard, struct session *session)
 			handle_close(session, &session->handles[i]);
 	}
 	for (uint32_t i = 0; i < PMKV_MEMORIES_MAX; i++)
-		shared_free(&session->memories[i].file);
+		job_unmap(shard, &session->memories[i].file);
 	if (session->job)
 		job_finish(session);
 	outbox_discard(&session->outbox);

@@ -35,8 +35,7 @@ static int audit_entry(struct store *store, const struct bucket *entry, uint64_t
 	if (!(entry->shape & SHAPE_VALUE_OUT))
 		return 0;
 
-	if (!item.raw &&
-	    blocks_verify(item.value, item.value_len, item_sums(&item)) < item.value_len)
+	if (!item.raw && store_read(store, &item, NULL))
 		return store_damage(store, "a value fails its checksum", item.value);
 	return audit_extent(store, entry->value.offset, extent_bytes(item.value_len, item.raw),
 			    held);

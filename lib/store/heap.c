@@ -178,25 +178,47 @@ static void extent_free(struct heap *heap, uint64_t unit, uint64_t count)
 	free_units(heap, unit, count);
 }
 
+static uint64_t extent_take(struct heap *heap, uint64_t units)
+{
+	uint64_t unit = space_find(&heap->space, units);
+
+	if (unit == SPACE_NONE)
+		return 0;
+	space_take(&heap->space, unit, units);
+	return unit * UNIT_BYTES;
+}
+
+/* The same, with the lowest or the highest free chunk set aside. */
+static uint64_t extent_take_sparing(struct heap *heap, uint64_t units, bool highest)
+{
+	uint64_t spare = space_find_chunk(&heap->space, highest);
+	uint64_t offset;
+
+	space_take(&heap->space, spare * 64, 64);
+	offset = extent_take(heap, units);
+	heap_add(heap, spare, 1);
+	return offset;
+}
+
 uint64_t heap_alloc(struct heap *heap, uint64_t bytes)
 {
+	uint64_t units = units_of(bytes);
 	uint32_t had_chunks;
-	uint64_t unit;
+	uint64_t offset;
 
 	if (bytes <= HEAP_SLOT_MAX)
 		return slot_alloc(heap, class_of(bytes));
 
-	unit = space_find(&heap->space, units_of(bytes));
-	if (unit == SPACE_NONE)
-		return 0;
 	had_chunks = space_free_chunks(&heap->space);
-	space_take(&heap->space, unit, units_of(bytes));
-	if (had_chunks && !space_free_chunks(&heap->space)) {
-		free_units(heap, unit, units_of(bytes));
-		return 0;
+	offset = extent_take(heap, units);
+	if (offset && had_chunks && !space_free_chunks(&heap->space)) {
+		free_units(heap, offset / UNIT_BYTES, units);
+		offset = extent_take_sparing(heap, units, false)
+				 ?: extent_take_sparing(heap, units, true);
 	}
-	extent_toggle(heap, unit, units_of(bytes));
-	return unit * UNIT_BYTES;
+	if (offset)
+		extent_toggle(heap, offset / UNIT_BYTES, units);
+	return offset;
 }
 
 void heap_free(struct heap *heap, uint64_t offset, uint64_t bytes)

@@ -151,6 +151,27 @@ static void slow_work_on_a_pool_is_not_a_timeout(void **state)
 	client_close(client);
 }
 
+static void a_long_put_behind_a_slow_disk_is_not_a_timeout(void **state)
+{
+	struct snapshot files = snapshot_take();
+	struct client client = client_open(IMPATIENT_MS);
+	struct pmkv_op op = put_op("k", POOL_BYTES * 3 / 4, 1);
+	pthread_t healer;
+
+	/* The disk stalls once the space is granted. */
+	op.pool = client.pool;
+	assert_ok(submit_all(client.conn, &op, 1));
+	usleep(STALL_MS * 1000);
+	assert_ok(put(rig.pool, "after the reservation", 1, 1));
+	snapshot_chmod(&files, SHIM_STALLED);
+	assert_ok(pthread_create(&healer, NULL, heal_later, &files));
+	collect(client.conn, 1);
+	assert_ok(pthread_join(healer, NULL));
+	assert_ok(op.result);
+	snapshot_free(&files);
+	client_close(client);
+}
+
 int test_disk(void)
 {
 	const struct CMUnitTest full[] = { TEST(a_full_disk_refuses_new_space_and_nothing_else) };
@@ -159,6 +180,7 @@ int test_disk(void)
 	const struct CMUnitTest stalled[] = {
 		FRESH_TEST(a_stalled_disk_holds_up_its_own_pool_alone),
 		TEST(slow_work_on_a_pool_is_not_a_timeout),
+		TEST(a_long_put_behind_a_slow_disk_is_not_a_timeout),
 	};
 	int failures = target.device ? 0 : cmocka_run_group_tests(full, NULL, NULL);
 

@@ -66,7 +66,7 @@ static void bad_memory_is_refused(void **state)
 	assert_rc(pmkv_memory_alloc(rig.conn, 0, &addr), -EINVAL);
 	assert_rc(pmkv_memory_alloc(rig.conn, 1, NULL), -EINVAL);
 	assert_rc(pmkv_memory_alloc(rig.conn, SIZE_MAX, &addr), -EINVAL);
-	assert_rc(pmkv_memory_alloc(rig.conn, SIZE_MAX / 4, &addr), -ENOMEM);
+	assert_rc(pmkv_memory_alloc(rig.conn, 32 * GIB * KIB, &addr), -ENOMEM);
 	assert_rc(pmkv_memory_register(rig.conn, NULL, 1), -EINVAL);
 	assert_rc(pmkv_memory_import(rig.conn, own, 1, -1, (uintptr_t)own), -EBADF);
 	assert_rc(pmkv_memory_import(rig.conn, own, 1, 0, (uintptr_t)own + 1), -EINVAL);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Reads and writes of a range inside a value. */
+#include <signal.h>
+
 #include "suite.h"
 
 #define MODEL_BYTES (2 * MIB + 77)
@@ -127,10 +129,37 @@ static void a_write_does_not_disturb_an_earlier_get(void **state)
 	struct pmkv_op ops[] = { put_op("k", MODEL_BYTES, 1), key_op(PMKV_OP_GET, "k"),
 				 write_op("k", MODEL_BYTES - 8, 8, 2) };
 
+	/* With no room for a copy, the write must wait for the get's pin to go. */
+	rig_new_pool(4 * MIB);
+	for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
+		ops[i].pool = rig.pool;
 	assert_ok(pmkv_run(rig.conn, ops, ARRAY_SIZE(ops), 0));
 	assert_fetched(&ops[1], MODEL_BYTES, 1);
 	memcpy(model + MODEL_BYTES - 8, noise(2), 8);
 	check_range(MODEL_BYTES, MODEL_BYTES - 8, 8);
+}
+
+static void a_pipelining_writer_does_not_starve_another(void **state)
+{
+	struct client busy = client_open(0), other = client_open(0);
+	struct pmkv_op many[8], one = write_op("k", 0, 1, 1);
+
+	assert_ok(put(rig.pool, "k", MODEL_BYTES, 0));
+	for (size_t i = 0; i < ARRAY_SIZE(many); i++) {
+		many[i] = write_op("k", 1, 16 * KIB, i);
+		many[i].pool = busy.pool;
+	}
+	one.pool = other.pool;
+	daemon_freeze();
+	assert_ok(submit_all(busy.conn, many, ARRAY_SIZE(many)));
+	assert_ok(submit_all(other.conn, &one, 1));
+	assert_return_code(kill(rig.daemon, SIGCONT), errno);
+	collect(other.conn, 1);
+	collect(busy.conn, ARRAY_SIZE(many));
+	assert_ok(one.result);
+	assert_true(one.version < many[ARRAY_SIZE(many) - 1].version);
+	client_close(busy);
+	client_close(other);
 }
 
 static void a_write_does_not_hide_damage(void **state)
@@ -200,7 +229,10 @@ int test_ranges(void)
 		TEST(a_write_does_not_disturb_an_earlier_get),
 		TEST(a_write_does_not_hide_damage),
 	};
-	const struct CMUnitTest shared[] = { TEST(writers_of_one_value_lose_nothing) };
+	const struct CMUnitTest shared[] = {
+		TEST(writers_of_one_value_lose_nothing),
+		TEST(a_pipelining_writer_does_not_starve_another),
+	};
 
 	return cmocka_run_group_tests(ranges, NULL, NULL) +
 	       (target.embedded ? 0 : cmocka_run_group_tests(shared, NULL, NULL));

@@ -81,6 +81,27 @@ static void churn(struct heap *heap, struct piece *pieces, uint64_t *map, uint64
 	}
 }
 
+static void holes_below_the_spare_chunk_are_used(void **state)
+{
+	struct heap heap = { 0 };
+	uint64_t offsets[3 * 8];
+
+	assert_int_equal(heap_grow(&heap, 5), 0);
+	heap_add(&heap, 1, 4);
+	for (size_t i = 0; i < ARRAY_SIZE(offsets); i++)
+		offsets[i] = heap_alloc(&heap, 8 * KIB);
+	/* The top chunk comes free, and the index takes the one that was spare. */
+	for (size_t i = 0; i < 8; i++)
+		heap_free(&heap, offsets[i], 8 * KIB);
+	assert_int_equal(heap_alloc_chunk(&heap), 1);
+	assert_int_equal(heap_alloc(&heap, 8 * KIB), 0);
+
+	heap_free(&heap, offsets[20], 8 * KIB);
+	assert_int_equal(heap_alloc(&heap, 8 * KIB), offsets[20]);
+	assert_int_equal(space_free_chunks(&heap.space), 1);
+	heap_destroy(&heap);
+}
+
 static void churn_and_rebuild_never_overlap_or_leak(void **state)
 {
 	static uint64_t map[CHUNKS * CHUNK_BYTES / 16 / 64];
@@ -125,6 +146,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(search_finds_the_highest_run),
 		cmocka_unit_test(a_slot_is_the_smallest_that_fits),
+		cmocka_unit_test(holes_below_the_spare_chunk_are_used),
 		cmocka_unit_test(churn_and_rebuild_never_overlap_or_leak),
 	};
 

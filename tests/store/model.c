@@ -254,8 +254,7 @@ static void pins_keep_a_value_until_the_last_goes(void **state)
 		for (uint32_t salt = 2; salt < 20; salt++)
 			assert_int_equal(rig_put(&rig, 1, salt, RIG_VALUE_MAX), 0);
 		assert_true(!memcmp(pins[pin].data, rig_value(1), RIG_VALUE_MAX));
-		assert_int_equal(blocks_verify(pins[pin].data, RIG_VALUE_MAX, pins[pin].sums),
-				 RIG_VALUE_MAX);
+		assert_int_equal(store_verify(rig.store, &pins[pin], 0, RIG_VALUE_MAX), 0);
 		store_unpin(rig.store, &pins[pin]);
 	}
 	assert_int_equal(rig_audit(&rig).keys, 1);
