@@ -40,6 +40,11 @@ static const char *const network_paths[] = {
 
 static int closing_rules = -1;
 
+/* A rule is for an inode, and 9p and its like keep one only while it is in use. */
+static int held[ADO_PLUGINS_MAX + 2 * (ARRAY_SIZE(library_paths) + ARRAY_SIZE(network_paths) + 1)];
+static size_t held_count;
+static size_t held_for_ever;
+
 static bool unconfined(void)
 {
 	return setup.fixed.flags & PMKV_PLUGINS_UNCONFINED;
@@ -58,7 +63,7 @@ static int allow(int rules, const char *path, uint64_t rights)
 		rule.allowed_access &= RIGHTS_FILE;
 	if (syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0))
 		rc = -errno;
-	close(rule.parent_fd);
+	held[held_count++] = rule.parent_fd;
 	return rc;
 }
 
@@ -194,6 +199,7 @@ int sandbox_enter(struct error *err)
 
 	/* Made now, while its paths can still be reached. */
 	closing_rules = rules_create(false);
+	held_for_ever = held_count;
 	rc = rules_apply(rules_create(true), err);
 	if (rc)
 		return rc;
@@ -203,5 +209,7 @@ int sandbox_enter(struct error *err)
 
 int sandbox_close(struct error *err)
 {
+	while (held_count > held_for_ever)
+		close(held[--held_count]);
 	return rules_apply(closing_rules, err);
 }

@@ -134,7 +134,7 @@ static int do_abort(struct run *run)
 
 static int do_exit(struct run *run)
 {
-	exit((int)run->number[1]);
+	_exit((int)run->number[1]);
 }
 
 static int do_loop(struct run *run)
