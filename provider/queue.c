@@ -219,6 +219,9 @@ static size_t serve(struct pv_cq *cq, struct pv_wc *wc, size_t max)
 	struct pv_ep *ep, *next;
 	size_t count = 0;
 
+	/* A quick look at the others first, so that their cache misses overlap. */
+	for (ep = TAILQ_FIRST(&cq->active); ep && (ep = TAILQ_NEXT(ep, link));)
+		ep_has_work(ep);
 	TAILQ_FOREACH_SAFE(ep, &cq->active, link, next) {
 		if (count == max) {
 			rotate(cq, ep);

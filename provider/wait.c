@@ -62,8 +62,7 @@ static void spin(struct pv_cq *cq)
 		cpu_relax();
 }
 
-/* Whether another thread has had this one's core since the last call. A hypervisor does not count.
- */
+/* Whether another thread, and not a hypervisor, has had this one's core since the last call. */
 static bool was_switched(struct pv_cq *cq)
 {
 	long before = cq->switches;

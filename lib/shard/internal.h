@@ -203,6 +203,7 @@ void session_activate(struct shard *shard, struct session *session);
 void session_send(struct shard *shard, struct session *session);
 
 /* serve.c */
+void session_prefetch(struct session *session);
 void session_serve(struct shard *shard, struct session *session);
 void call_begin(struct call *call, const struct wire_request *request);
 void call_reply(struct call *call, int rc);

@@ -295,6 +295,24 @@ static bool window_serve(const struct window *window, struct call *call)
 	return true;
 }
 
+/* Before any session's turn, so that the misses of many clients' lone requests overlap too. */
+void session_prefetch(struct session *session)
+{
+	const struct pv_wr *message = &session->receives[session->first_message];
+	const struct wire_request *request = message->addr;
+	const struct handle *handle;
+
+	if (!session->message_count || message->received < sizeof(*request) ||
+	    message->received != wire_request_size(request) || !on_key(request))
+		return;
+	handle = handle_of(session, request);
+	if (handle)
+		store_prefetch_home(
+			handle->pool->store,
+			store_key(handle->pool->store, wire_key(request), request->key_len).hash,
+			true);
+}
+
 static bool message_acceptable(const struct session *session, const struct pv_wr *message)
 {
 	const struct wire_request *first = message->addr;

@@ -146,6 +146,9 @@ bool shard_step(struct shard *shard)
 	if (unlikely(shard->plugins))
 		hosts_step(shard);
 
+	session = TAILQ_FIRST(&shard->active);
+	while (session && (session = TAILQ_NEXT(session, active_link)))
+		session_prefetch(session);
 	TAILQ_FOREACH_SAFE(session, &shard->active, active_link, next)
 		session_serve(shard, session);
 
