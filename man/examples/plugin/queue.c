@@ -32,7 +32,7 @@ static int push(struct pmkv_heap *heap, const char *text, size_t len)
 	uint64_t *link = last ? &last->next : &queue->first;
 	struct node *node;
 	uint64_t offset;
-	int rc = pmkv_tx_begin(heap);
+	int rc = queue->last && !last ? -EUCLEAN : pmkv_tx_begin(heap);
 
 	rc = rc ? rc : pmkv_tx_add(heap, queue, sizeof(*queue));
 	rc = rc ? rc : pmkv_tx_add(heap, link, sizeof(*link));
