@@ -224,6 +224,7 @@ struct pmkv_pool_info {
 	uint64_t used_bytes;  /* keys, values, the index and the pool's own records */
 	uint64_t index_bytes; /* the index's share of used_bytes */
 	uint64_t count;	      /* of keys */
+	uint64_t allocations; /* plugins', which are no keys */
 };
 
 /** pmkv_pool_info() - read a pool's attributes into @info, whose size is set */

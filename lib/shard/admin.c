@@ -238,6 +238,7 @@ int serve_pool_info(struct call *call)
 		.used_bytes = usage.used_bytes,
 		.index_bytes = usage.index_bytes,
 		.count = usage.count,
+		.allocations = usage.allocations,
 	};
 	call->reply->data_len = sizeof(*info);
 	return 0;

@@ -72,6 +72,7 @@ int store_usage(struct store *store, struct store_usage *usage)
 		.used_bytes = store->chunks * CHUNK_BYTES - heap_free_bytes(&store->heap),
 		.index_bytes = store->segment_count * CHUNK_BYTES,
 		.count = store->count - MIN(store->allocations, store->count),
+		.allocations = store->allocations,
 		.damaged = store->damaged,
 		.ordered = store->ordered_whole,
 	};

@@ -91,6 +91,7 @@ struct store_usage {
 	uint64_t used_bytes;
 	uint64_t index_bytes;
 	uint64_t count;
+	uint64_t allocations;
 	bool damaged;
 	bool ordered;
 };

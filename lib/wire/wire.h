@@ -162,7 +162,7 @@ struct wire_entry {
 
 /* The replies to STATS and POOL_INFO hold the public structs, which only ever grow. */
 static_assert(sizeof(struct pmkv_stats) == 120, "protocol changed");
-static_assert(sizeof(struct pmkv_pool_info) == 48, "protocol changed");
+static_assert(sizeof(struct pmkv_pool_info) == 56, "protocol changed");
 
 static inline size_t wire_request_size(const struct wire_request *request)
 {

@@ -39,6 +39,7 @@ enum option_id {
 	OPT_UNTIL,
 	OPT_NULL,
 	OPT_FORCE,
+	OPT_KEYS_ONLY,
 	OPT_CREATE,
 	OPT_CREATE_SIZE,
 	OPT_SHARED,
@@ -255,5 +256,8 @@ const char *durability_name(uint32_t durability);
 
 /* Tells how to grow the open pool, which is full. */
 void advise_growth(struct adm *adm);
+
+/* Refuses to copy the open pool if that would leave out more than the user has allowed. */
+enum status check_copy_is_whole(const struct adm *adm);
 
 #endif

@@ -60,6 +60,8 @@ enum status cmd_dump(struct adm *adm)
 	}
 	status = adm_open(adm, PMKV_RDONLY);
 	if (!status)
+		status = check_copy_is_whole(adm);
+	if (!status)
 		status = write_pool(adm, &stream);
 	if (!status)
 		status = sweep_pool(adm, &sweep);

@@ -160,10 +160,13 @@ enum status cmd_export(struct adm *adm)
 	const char *folder = adm->args[1];
 	struct exporter exporter = { 0 };
 	struct sweep sweep = { .visit = export_key, .arg = &exporter };
-	int rc = make_folders(folder);
-	enum status status;
+	enum status status = check_copy_is_whole(adm);
 	cJSON *report;
+	int rc;
 
+	if (status)
+		return status;
+	rc = make_folders(folder);
 	if (rc)
 		return complain("cannot make the folder '%s': %s", folder, strerror(-rc));
 	exporter.root = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

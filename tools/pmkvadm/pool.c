@@ -42,6 +42,8 @@ enum status cmd_pool_info(struct adm *adm)
 	report_size(report, "used", info.used_bytes);
 	report_size(report, "index", info.index_bytes);
 	report_number(report, "count", info.count);
+	if (report || info.allocations)
+		report_number(report, "allocations", info.allocations);
 	report_text(report, "durability", durability_name(info.durability));
 	report_text(report, "medium", medium_name(info.medium));
 	report_flag(report, "ordered", info.flags & PMKV_POOL_ORDERED);
@@ -110,6 +112,21 @@ void advise_growth(struct adm *adm)
 			"to make room, erase keys or grow the pool, for example: pmkvadm pool grow '%s' --size %" PRIu64
 			"M",
 			adm->args[0], 2 * info.total_bytes / MIB);
+}
+
+enum status check_copy_is_whole(const struct adm *adm)
+{
+	struct pmkv_pool_info info = { .size = sizeof(info) };
+	int rc = pmkv_pool_info(adm->pool, &info);
+
+	if (rc)
+		return adm_failed(adm, rc);
+	if (!info.allocations || adm->text[OPT_KEYS_ONLY])
+		return DONE;
+	return complain(
+		"%s cannot carry what plugins have allocated in pool '%s' (allocations: %" PRIu64
+		"); for a backup, copy the store while nothing has it open; or give --keys-only",
+		adm->command->name, adm->args[0], info.allocations);
 }
 
 struct listing {

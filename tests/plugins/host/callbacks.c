@@ -310,6 +310,7 @@ static int pool_info(struct pmkv_call *call, struct pmkv_pool_info *info)
 		.used_bytes = usage.used_bytes,
 		.index_bytes = usage.index_bytes,
 		.count = usage.count,
+		.allocations = usage.allocations,
 	};
 	return rc;
 }
