@@ -10,8 +10,8 @@
 #include "ado.h"
 #include "base/bits.h"
 
-#define RECEIVES     4U
-#define POLL_EVENTS  32U
+#define RECEIVES      4U
+#define POLL_EVENTS   32U
 #define JOIN_LIMIT_MS 10000U
 
 static struct {

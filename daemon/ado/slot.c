@@ -137,8 +137,7 @@ void slot_forget(struct slot *slot, uint64_t lock)
 {
 	struct copy *copy, *next;
 
-	SLIST_FOREACH_SAFE(copy, &slot->copies, link, next)
-	{
+	SLIST_FOREACH_SAFE(copy, &slot->copies, link, next) {
 		if (copy->lock == lock) {
 			SLIST_REMOVE(&slot->copies, copy, copy, link);
 			free(copy);

@@ -28,8 +28,8 @@ static const char network[] = "bind connect getdents64 getpeername getsockname g
 			      "recvfrom sendmmsg setsockopt";
 
 static const int advice[] = {
-	MADV_NORMAL,   MADV_RANDOM,   MADV_SEQUENTIAL, MADV_WILLNEED, MADV_DONTNEED,
-	MADV_FREE,     MADV_HUGEPAGE, MADV_NOHUGEPAGE, MADV_DONTDUMP, MADV_DODUMP,
+	MADV_NORMAL,   MADV_RANDOM,   MADV_SEQUENTIAL,	  MADV_WILLNEED, MADV_DONTNEED,
+	MADV_FREE,     MADV_HUGEPAGE, MADV_NOHUGEPAGE,	  MADV_DONTDUMP, MADV_DODUMP,
 	MADV_DONTFORK, MADV_DOFORK,   MADV_POPULATE_READ,
 };
 
@@ -43,12 +43,13 @@ struct filter {
 #define IS(arg, value)	     SCMP_CMP(arg, SCMP_CMP_EQ, (scmp_datum_t)(value))
 #define HAS(arg, mask, bits) SCMP_CMP(arg, SCMP_CMP_MASKED_EQ, mask, bits)
 
-#define allow_if(filter, name, ...)                                                             \
-	do {                                                                                    \
-		const struct scmp_arg_cmp tests[] = { __VA_ARGS__ };                            \
-		(filter)->rc = (filter)->rc                                                     \
-				       ?: seccomp_rule_add_array((filter)->context, SCMP_ACT_ALLOW, \
-								 SCMP_SYS(name), ARRAY_SIZE(tests), tests); \
+#define allow_if(filter, name, ...)                                                              \
+	do {                                                                                     \
+		const struct scmp_arg_cmp tests[] = { __VA_ARGS__ };                             \
+		(filter)->rc = (filter)->rc                                                      \
+				       ?: seccomp_rule_add_array((filter)->context,              \
+								 SCMP_ACT_ALLOW, SCMP_SYS(name), \
+								 ARRAY_SIZE(tests), tests);      \
 	} while (0)
 
 static void allow_all(struct filter *filter, const char *names)

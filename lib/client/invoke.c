@@ -76,7 +76,7 @@ int pmkv_invoke(struct pmkv_pool *pool, const void *key, size_t key_len, const v
 	};
 	int rc = run_one(pool, &op, responses && responses_len);
 
-	if (!rc) {
+	if (!rc && responses && responses_len) {
 		*responses = op.buf;
 		*responses_len = op.responses_len;
 	}

@@ -55,8 +55,7 @@ static void key_changed(const struct ask *ask, const struct store_key *key)
 	struct work *work;
 
 	ask->host->changes++;
-	for_each_work(work, ask->host)
-	{
+	for_each_work(work, ask->host) {
 		if (work != ask->work && work->lock.mode && work->lock.key.hash == key->hash) {
 			work->body.value.flags |= ADO_STALE;
 			ask->call->reply->flags |= ADO_MOVED;

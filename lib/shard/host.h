@@ -167,9 +167,9 @@ static inline struct work *work_at(struct host *host, uint32_t offset)
 	return (void *)(host->queue + offset);
 }
 
-#define for_each_work(work, host)          \
-	for (uint32_t at_ = (host)->first; \
-	     at_ < (host)->end && ((work) = work_at((host), at_), true); at_ += (work)->size)
+#define for_each_work(work, host)                                                            \
+	for ((work) = work_at((host), (host)->first); (work) < work_at((host), (host)->end); \
+	     (work) = (void *)((uint8_t *)(work) + (work)->size))
 
 /* The one that the host is running, or NULL. */
 static inline struct work *work_running(struct host *host)

@@ -51,8 +51,7 @@ unsigned locks_of_queue(struct host *host, uint64_t hash)
 	if (!*holders_of(host, hash))
 		return 0;
 	modes = locks_of_slot(&host->slots[0], hash);
-	for_each_work(work, host)
-	{
+	for_each_work(work, host) {
 		if (work->lock.key.hash == hash)
 			modes |= work->lock.mode;
 	}

@@ -181,7 +181,7 @@ void plugins_destroy(struct plugins *plugins)
 	if (!plugins)
 		return;
 	STAILQ_FOREACH_SAFE(notice, &plugins->notices, link, next)
-	free(notice);
+		free(notice);
 	free(plugins->host_path);
 	free(plugins);
 }

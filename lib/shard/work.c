@@ -97,8 +97,7 @@ void results_deliver(struct host *host)
 {
 	struct result *result, *next;
 
-	STAILQ_FOREACH_SAFE(result, &host->results, link, next)
-	{
+	STAILQ_FOREACH_SAFE(result, &host->results, link, next) {
 		if (!outbox_has_room(&result->session->outbox))
 			continue;
 		STAILQ_REMOVE(&host->results, result, result, link);
@@ -210,7 +209,8 @@ void works_restart(struct host *host)
 
 	while (host->end && !work_at(host, host->first)->session)
 		work_end(host, -ECANCELED, NULL, 0);
-	for_each_work(work, host) work->body.value.flags |= ADO_STALE;
+	for_each_work(work, host)
+		work->body.value.flags |= ADO_STALE;
 	host->sent = host->first;
 }
 
@@ -221,13 +221,11 @@ void works_abandon(struct session *session)
 	struct result *result, *next;
 	struct work *work;
 
-	for_each_work(work, host)
-	{
+	for_each_work(work, host) {
 		if (work->session == session)
 			work->session = NULL;
 	}
-	STAILQ_FOREACH_SAFE(result, &host->results, link, next)
-	{
+	STAILQ_FOREACH_SAFE(result, &host->results, link, next) {
 		if (result->session == session) {
 			STAILQ_REMOVE(&host->results, result, result, link);
 			vm_free(result->large);

@@ -89,7 +89,7 @@ static int member_add(struct store *store, const struct allocation_key *name)
 	struct member *member = owner ? malloc(sizeof(*member)) : NULL;
 
 	if (!member)
-		return no_memory(store);
+		return no_memory(store); /* NOLINT(clang-analyzer-unix.Malloc): it is in the tree */
 	member->id = name->id;
 	if (RB_INSERT(member_tree, &owner->members, member))
 		free(member);

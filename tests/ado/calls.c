@@ -136,7 +136,7 @@ static void values_and_responses_of_any_size(void **state)
 	op = value_op(NULL, 0, "", noise(), 4100);
 	op.key = noise();
 	op.key_len = PMKV_KEY_MAX;
-	op.request = memcpy(calloc(1, PMKV_REQUEST_MAX), "value", 5);
+	op.request = memcpy(calloc(1, PMKV_REQUEST_MAX), "value", sizeof("value"));
 	op.request_len = PMKV_REQUEST_MAX;
 	assert_only_response(op, noise(), 4100);
 	free((void *)op.request);

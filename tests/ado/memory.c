@@ -93,10 +93,26 @@ static void raw_values_serve_gets_and_ranges(void **state)
 		assert_script("k", "list;aligned;set ! 4", "5:5");
 
 		memcpy(model, noise(), len);
-		memcpy(model + 1, "raw!", 4);
+		memcpy(model + 1, (const char[]){ 'r', 'a', 'w', '!' }, 4);
 		memcpy(model + 11, write.value, write.value_len);
 		assert_bytes("k", 0, model, len);
 		assert_bytes("k", 3, model + 3, len - 7);
+	}
+}
+
+/* A store through a shared lock stands in for the damage. */
+static void damage_shows_before_a_plugin_sees_it(void **state)
+{
+	static const size_t lens[] = { 100, 5000, LARGE_BYTES };
+
+	START();
+	for (size_t i = 0; i < ARRAY_SIZE(lens); i++) {
+		assert_ok(pmkv_put(rig.pool, "k", 1, noise(), lens[i], 0));
+		assert_flagged("k", PMKV_SHARED, "poke damage", "");
+		assert_flagged("k", PMKV_SHARED, "value", "EUCLEAN");
+		assert_script("k", "value", "EUCLEAN");
+		assert_script(NULL, "?open k s;?open k;?refs", "EUCLEAN EUCLEAN EUCLEAN");
+		assert_get("k", "EUCLEAN");
 	}
 }
 
@@ -158,9 +174,13 @@ static void what_is_flushed_lasts(void **state)
 int test_memory(void)
 {
 	const struct CMUnitTest memory[] = {
-		TEST(allocations_have_names_and_are_no_keys), TEST(space_comes_back_with_its_owner),
-		TEST(raw_values_serve_gets_and_ranges),	      TEST(a_reader_is_not_disturbed),
-		TEST(the_pool_grows_and_splits_under_a_host), TEST(what_is_flushed_lasts),
+		TEST(allocations_have_names_and_are_no_keys),
+		TEST(space_comes_back_with_its_owner),
+		TEST(raw_values_serve_gets_and_ranges),
+		TEST(damage_shows_before_a_plugin_sees_it),
+		TEST(a_reader_is_not_disturbed),
+		TEST(the_pool_grows_and_splits_under_a_host),
+		TEST(what_is_flushed_lasts),
 	};
 
 	return cmocka_run_group_tests(memory, NULL, NULL);

@@ -231,7 +231,7 @@ static void forge(uint8_t *base, uint64_t size, uint64_t offset)
 	uint64_t kind = random_word();
 
 	if (kind % 8 == 0)
-		bucket->hop = word_seal(offset, random_word() & random_word() & 0xff);
+		bucket->hop = word_seal(offset, random_word() & kind >> 8 & 0xff);
 	if (kind % 8 == 1)
 		bucket->shape ^= 1U << (22 + random_word() % 5);
 	bucket->value.offset = align_up(random_word() % size, BIT(random_word() % 17));

@@ -59,7 +59,7 @@ static int find_id(struct run *run, struct pmkv_allocation *found)
 	{                                     \
 		return (result);              \
 	}
-#define CALL(op, ...) run->ops->op(run->call, __VA_ARGS__)
+#define CALL(op, ...) (run->ops->op)(run->call, __VA_ARGS__)
 
 COMMAND(echo, say(run, "%s", run->word[1]))
 COMMAND(key, CALL(respond, run->call->key, run->call->key_len))
@@ -387,7 +387,7 @@ static int script_run(struct pmkv_call *call, char *script)
 		}
 		command =
 			command_find(commands, run.word[0]) ?: command_find(misdeeds, run.word[0]);
-		rc = command ? command->run(&run) : call->ops->fail(call, -ENOSYS, "no command");
+		rc = command ? command->run(&run) : -ENOSYS;
 		if (tried)
 			rc = say(&run, "%s", rc ? strerrorname_np(-rc) : "ok");
 	}
