@@ -1,6 +1,6 @@
 versioning_sources = files('history.c', 'plugin.c')
 
-version_script = meson.project_source_root() / 'lib/client/libpmkv.map'
+version_script = meson.current_source_dir() / 'libpmkv-versioning.map'
 libpmkv_versioning = shared_library(
   'pmkv-versioning',
   'client.c',
