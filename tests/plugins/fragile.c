@@ -1,17 +1,25 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /*
  * A plugin that keeps its last request in a heap, and responds with the one before.
- * At "crash" and "loop" it does that with the transaction open; "" changes nothing.
+ * At "crash", "loop" and "leak" it does that with the transaction open; "" changes nothing.
  */
+#include <errno.h>
 #include <pmkv/pds.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 struct root {
 	uint64_t offset;
 	uint64_t len;
 };
+
+static bool asked(const struct pmkv_call *call, const char *word)
+{
+	return call->request_len == strlen(word) && !memcmp(call->request, word, strlen(word));
+}
 
 static int replace(struct pmkv_call *call, struct pmkv_heap *heap)
 {
@@ -27,10 +35,15 @@ static int replace(struct pmkv_call *call, struct pmkv_heap *heap)
 	call->ops->flush(call, call->value.data, call->value.len);
 	call->ops->fence(call);
 
-	if (root->len == 5 && !memcmp(call->request, "crash", 5))
+	if (asked(call, "crash"))
 		_exit(EXIT_FAILURE);
-	while (root->len == 4 && !memcmp(call->request, "loop", 4))
+	while (asked(call, "loop"))
 		;
+	while (asked(call, "leak")) {
+		if (mmap(NULL, 16 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) ==
+		    MAP_FAILED)
+			return -ENOMEM;
+	}
 	return pmkv_tx_commit(heap);
 }
 
@@ -46,7 +59,9 @@ static int invoke(struct pmkv_call *call, void *state)
 	rc = call->ops->respond(call, pmkv_heap_at(heap, root->offset, root->len), root->len);
 	if (!rc && call->request_len)
 		rc = replace(call, heap);
-	pmkv_heap_close(heap);
+	/* Closing would abort the transaction, which the next host is to find open. */
+	if (rc != -ENOMEM)
+		pmkv_heap_close(heap);
 	return rc;
 }
 

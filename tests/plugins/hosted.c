@@ -287,6 +287,7 @@ static void a_dead_plugins_transaction_rolls_back(void **state)
 
 	assert_int_equal(invoke("crash", 0, NULL), -EOWNERDEAD);
 	invoke("", PMKV_SHARED, "first");
+	assert_int_equal(invoke("leak", 0, NULL), -ENOMEM);
 	invoke("second", 0, "first");
 
 	reconnect(LIST(fragile), NULL, 1000);
