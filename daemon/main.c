@@ -22,7 +22,8 @@ static const char help[] =
 	"One shard:\n"
 	"  --data DIR      keep the pools in DIR, which is created if missing,\n"
 	"                  or on a devdax device\n"
-	"  --listen URI    accept clients at shm:SOCKET or tcp://HOST:PORT\n"
+	"  --listen URI    accept clients at shm:SOCKET, tcp://HOST:PORT\n"
+	"                  or verbs://HOST:PORT\n"
 	"  --core N        pin the shard to core N\n"
 	"  --plugin NAME   run a shipped plugin, or one at a path; may be repeated\n"
 	"  --param K=V     give the plugins a parameter; may be repeated\n"
@@ -216,7 +217,8 @@ static int start(const struct config *config, bool insecure)
 	if (insecure)
 		report_exposed(config, LOG_WARNING,
 			       "whoever reaches it can read and erase every pool");
-	else if (report_exposed(config, LOG_ERR, "use a loopback address, or pass --insecure"))
+	else if (report_exposed(config, LOG_ERR,
+				"use shm: or tcp:// on loopback, or pass --insecure"))
 		return EXIT_FAILURE;
 
 	if (json_int(config->json, "debug_level", 0))

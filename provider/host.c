@@ -30,6 +30,16 @@ static bool is_repeat(const struct addrinfo *list, const struct addrinfo *info)
 	return false;
 }
 
+bool sock_is_loopback(const struct addrinfo *info)
+{
+	const struct sockaddr_in6 *ipv6 = (const void *)info->ai_addr;
+	const struct sockaddr_in *ipv4 = (const void *)info->ai_addr;
+
+	if (info->ai_family == AF_INET6)
+		return IN6_IS_ADDR_LOOPBACK(&ipv6->sin6_addr);
+	return ntohl(ipv4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
 int sock_listen_all(struct pv_cq *cq, const struct addrinfo *list,
 		    int (*listen_one)(struct pv_cq *cq, const struct addrinfo *info),
 		    void (*stop_newest)(struct pv_cq *cq))

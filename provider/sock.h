@@ -25,6 +25,7 @@ void listener_free_newest(struct pv_cq *cq);
 void listener_retry_all(struct pv_cq *cq);
 
 int sock_resolve(const struct address *address, struct addrinfo **list, struct error *err);
+bool sock_is_loopback(const struct addrinfo *info);
 
 /* Listens on all the addresses that this host has, or on none. */
 int sock_listen_all(struct pv_cq *cq, const struct addrinfo *list,

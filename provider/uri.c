@@ -9,6 +9,9 @@
 #define DIGITS	   "0123456789"
 #define NAME_CHARS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_" DIGITS
 
+#define DAEMON_FORMS "a daemon's address is shm:SOCKET, tcp://HOST:PORT or verbs://HOST:PORT"
+#define CLIENT_FORMS DAEMON_FORMS "; file:DIR needs no daemon"
+
 static const struct scheme *const schemes[] = { &shm_scheme, &tcp_scheme, &verbs_scheme };
 
 static int bad_address(const struct address *address, const char *why, struct error *err)
@@ -73,7 +76,8 @@ int address_parse_host(const char *rest, struct address *address, struct error *
 	return 0;
 }
 
-static int parse(const char *uri, struct address *address, struct error *err)
+/* @forms is the advice for an unknown scheme. */
+static int parse(const char *uri, const char *forms, struct address *address, struct error *err)
 {
 	*address = (struct address){ .uri = uri };
 	for (size_t i = 0; i < ARRAY_SIZE(schemes); i++) {
@@ -84,15 +88,14 @@ static int parse(const char *uri, struct address *address, struct error *err)
 			return schemes[i]->parse(uri + len, address, err);
 		}
 	}
-	bad_address(address,
-		    "a daemon's address is shm:SOCKET, tcp://HOST:PORT or verbs://HOST:PORT", err);
+	bad_address(address, forms, err);
 	return -EINVAL;
 }
 
 int pv_uri_check(const char *uri, bool *local, struct error *err)
 {
 	struct address address;
-	int rc = parse(uri, &address, err);
+	int rc = parse(uri, DAEMON_FORMS, &address, err);
 
 	/* An RDMA device serves its fabric, whichever address it was found by. */
 	if (!rc)
@@ -103,7 +106,7 @@ int pv_uri_check(const char *uri, bool *local, struct error *err)
 int pv_listen(struct pv_cq *cq, const char *uri, bool remote, struct error *err)
 {
 	struct address address;
-	int rc = parse(uri, &address, err);
+	int rc = parse(uri, DAEMON_FORMS, &address, err);
 
 	return rc ?: address.scheme->listen(cq, &address, remote, err);
 }
@@ -113,7 +116,7 @@ int pv_connect(struct pv_cq *cq, const char *uri, uint32_t timeout_ms, void *con
 {
 	uint64_t deadline_ns = timeout_ms ? monotonic_ns() + timeout_ms * NS_PER_MS : 0;
 	struct address address;
-	int rc = parse(uri, &address, err);
+	int rc = parse(uri, CLIENT_FORMS, &address, err);
 
 	if (!rc)
 		rc = address.scheme->connect(cq, &address, deadline_ns, out, err);

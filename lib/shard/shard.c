@@ -125,9 +125,11 @@ static void take_events(struct shard *shard)
 			session_open(shard, event->ep);
 		} else {
 			if (event->status != -ECONNRESET)
-				shard_log(shard, LOG_WARNING, "dropped a client: %s",
-					  event->status == -EACCES ? "it reached outside its grants"
-								   : "it sent a malformed frame");
+				shard_log(
+					shard, LOG_WARNING, "dropped a client: %s",
+					event->status == -EACCES
+						? "it reached outside its grants, or its RDMA queue pair failed"
+						: "it sent a malformed frame");
 			session_close(shard, event->context);
 		}
 	}

@@ -7,19 +7,9 @@
 
 #include "tcp/tcp.h"
 
-static bool is_loopback(const struct addrinfo *info)
-{
-	const struct sockaddr_in6 *ipv6 = (const void *)info->ai_addr;
-	const struct sockaddr_in *ipv4 = (const void *)info->ai_addr;
-
-	if (info->ai_family == AF_INET6)
-		return IN6_IS_ADDR_LOOPBACK(&ipv6->sin6_addr);
-	return ntohl(ipv4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-}
-
 static bool all_loopback(const struct addrinfo *list)
 {
-	while (list && is_loopback(list))
+	while (list && sock_is_loopback(list))
 		list = list->ai_next;
 	return !list;
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <syslog.h>
 #include <unistd.h>
 
 #include "verbs/verbs.h"
@@ -15,6 +16,54 @@
 
 /* Some devices cannot resize a queue, so a server's starts with room for this many. */
 #define FIRST_CLIENTS 64U
+
+void device_log(const struct device *device, const char *fault, const char *effect)
+{
+	cq_log(device->fabric->cq, LOG_ERR, "%s failed (%s), so %s; check the kernel's log",
+	       ibv_get_device_name(device->context->device), fault, effect);
+}
+
+/* No completion will tell its endpoints. The next one opens the device afresh. */
+static void give_up(struct device *device, const char *fault)
+{
+	struct verbs_ep *ep;
+
+	if (device->known_as)
+		device_log(device, fault, "its clients are dropped");
+	device->known_as = NULL;
+	LIST_FOREACH(ep, &device->fabric->endpoints, link) {
+		/* One that has failed may be halfway freed. */
+		if (ep->device == device && !ep->stream.ep.status)
+			verbs_hang_up(ep);
+	}
+}
+
+void device_take_alarms(struct device *device)
+{
+	struct ibv_async_event event;
+
+	while (!ibv_get_async_event(device->context, &event)) {
+		const char *fault = ibv_event_type_str(event.event_type);
+
+		if (event.event_type == IBV_EVENT_DEVICE_FATAL ||
+		    event.event_type == IBV_EVENT_CQ_ERR) {
+			give_up(device, fault);
+		} else if (event.event_type == IBV_EVENT_QP_FATAL) {
+			device_log(device, fault, "a client is dropped");
+			verbs_hang_up(event.element.qp->qp_context);
+		}
+		ibv_ack_async_event(&event);
+	}
+	if (errno != EAGAIN) {
+		cq_unwatch(device->fabric->cq, &device->alarms);
+		give_up(device, "it is gone");
+	}
+}
+
+static void alarmed(struct watch *watch, uint32_t events)
+{
+	device_take_alarms(container_of(watch, struct device, alarms));
+}
 
 /* It ends: nothing is posted meanwhile. */
 void device_poll(struct device *device)
@@ -95,9 +144,12 @@ static int device_open(struct device *device, uint32_t endpoints, struct error *
 		return verbs_failure("create a completion queue", entries * ENTRY_BYTES, err);
 
 	device->watch = (struct watch){ .fd = device->channel->fd, .handle = notified };
+	device->alarms = (struct watch){ .fd = device->context->async_fd, .handle = alarmed };
 	fcntl(device->watch.fd, F_SETFL, O_NONBLOCK);
-	errno = -cq_watch(device->fabric->cq, &device->watch, EPOLLIN);
-	return errno ? verbs_failure("watch a completion queue", 0, err) : 0;
+	fcntl(device->alarms.fd, F_SETFL, O_NONBLOCK);
+	errno = -(cq_watch(device->fabric->cq, &device->watch, EPOLLIN)
+			  ?: cq_watch(device->fabric->cq, &device->alarms, EPOLLIN));
+	return errno ? verbs_failure("watch the RDMA device", 0, err) : 0;
 }
 
 static int device_get(const struct verbs_ep *ep, struct device **out, struct error *err)

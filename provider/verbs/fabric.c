@@ -122,7 +122,7 @@ static int open_channel(struct fabric *fabric, struct error *err)
 {
 	int rc;
 
-	/* Since Linux 5.12, a fork leaves the parent its pinned pages without being asked. */
+	/* Since 5.13, Linux says that a fork leaves the parent its pinned pages unasked. */
 	if (ibv_is_fork_initialized() == IBV_FORK_DISABLED)
 		ibv_fork_init();
 

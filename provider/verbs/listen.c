@@ -106,9 +106,13 @@ void verbs_stop_newest(struct fabric *fabric)
 static int listen_one(struct pv_cq *cq, const struct addrinfo *info)
 {
 	struct fabric *fabric = container_of(cq->poller, struct fabric, poller);
-	struct verbs_listener *listener = malloc(sizeof(*listener));
+	struct verbs_listener *listener;
 	int on = 1, rc;
 
+	/* The connection manager would take it for a wildcard, and serve every fabric. */
+	if (sock_is_loopback(info))
+		return -EADDRNOTAVAIL;
+	listener = malloc(sizeof(*listener));
 	if (!listener)
 		return -ENOMEM;
 	if (rdma_create_id(fabric->channel, &listener->id, NULL, RDMA_PS_TCP)) {
@@ -153,7 +157,6 @@ int verbs_listen(struct pv_cq *cq, const struct address *address, bool remote, s
 	struct error why;
 	int rc;
 
-	/* To the connection manager, even a loopback address stands for every device. */
 	if (!remote)
 		return failure(
 			err, -EACCES,
@@ -170,7 +173,7 @@ int verbs_listen(struct pv_cq *cq, const struct address *address, bool remote, s
 	if (rc == -EADDRNOTAVAIL)
 		return failure(
 			err, rc,
-			"cannot listen on %s: no RDMA device of this host has that address; see pmkvadm devices",
+			"cannot listen on %s: no RDMA device of this host has that address; give that of an interface that \"rdma link\" lists",
 			address->uri);
 	return rc ? sock_listen_failure(address, rc, err) : 0;
 }

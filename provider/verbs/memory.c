@@ -62,7 +62,7 @@ unsigned int local_access(const struct verbs_ep *ep)
 	return IBV_ACCESS_LOCAL_WRITE;
 }
 
-static bool pages_on_demand(const struct device *device)
+bool pages_on_demand(const struct device *device)
 {
 	const struct ibv_odp_caps *caps = &device->attr.odp_caps;
 	const uint32_t both = IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_WRITE;

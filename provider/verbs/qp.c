@@ -13,6 +13,10 @@
 #define ACK_TIMEOUT 17U
 #define RETRIES_MAX 6U /* to Soft-RoCE, 7 means for ever */
 
+/* A device says "not ready" while it pages memory in, and the peer's must then try again. */
+#define NOT_READY_FOR_EVER 7U
+#define NOT_READY_PAUSE	   12U /* 0.64 ms, where the connection manager would have 655 */
+
 static int change_state(struct verbs_ep *ep, enum ibv_qp_state state)
 {
 	struct ibv_qp_attr attr = { .qp_state = state };
@@ -21,6 +25,7 @@ static int change_state(struct verbs_ep *ep, enum ibv_qp_state state)
 	if (rdma_init_qp_attr(ep->id, &attr, &mask))
 		return -errno;
 	attr.timeout = ACK_TIMEOUT;
+	attr.min_rnr_timer = NOT_READY_PAUSE;
 	attr.max_dest_rd_atomic = ep->param.responder_resources;
 	attr.max_rd_atomic = ep->param.initiator_depth;
 	return -ibv_modify_qp(ep->qp, &attr, mask);
@@ -52,6 +57,7 @@ static int create_queue_pair(struct verbs_ep *ep, struct error *err)
 
 	for (size_t i = 0; i < ARRAY_SIZE(inline_sizes) && !ep->qp; i++) {
 		attr = (struct ibv_qp_init_attr){
+			.qp_context = ep,
 			.qp_type = IBV_QPT_RC,
 			.send_cq = ep->device->cq,
 			.recv_cq = ep->device->cq,
@@ -89,7 +95,8 @@ static int check_limits(struct verbs_ep *ep, struct error *err)
 		.responder_resources = MIN(limits->max_qp_rd_atom, (int)VERBS_READS_MAX),
 		.initiator_depth = MIN(limits->max_qp_init_rd_atom, (int)VERBS_READS_MAX),
 		.retry_count = RETRIES_MAX,
-		.rnr_retry_count = 0, /* a peer that keeps to its credits always has a receive */
+		/* For the peer, which always finds a receive if it keeps to its credits. */
+		.rnr_retry_count = pages_on_demand(ep->device) ? NOT_READY_FOR_EVER : 0,
 	};
 	return 0;
 }

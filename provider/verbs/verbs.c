@@ -10,7 +10,7 @@ void verbs_hang_up(struct verbs_ep *ep)
 	ep_activate(&ep->stream.ep);
 }
 
-/* Why a request failed, or 0 if the peer is simply gone. */
+/* Why a request failed, or 0 if the peer is not to blame. */
 static int cause_of(const struct verbs_ep *ep, enum ibv_wc_status status)
 {
 	switch (status) {
@@ -21,13 +21,20 @@ static int cause_of(const struct verbs_ep *ep, enum ibv_wc_status status)
 		return -EPROTO;
 	case IBV_WC_WR_FLUSH_ERR:
 		/*
-		 * No request of ours failed first, so the device refused one of the peer's.
-		 * Only iWARP also flushes for a hang-up.
+		 * No request of ours failed first, so the device refused one of the peer's,
+		 * unless it has raised an alarm. Only iWARP also flushes for a hang-up.
 		 */
-		if (ep->device->context->device->transport_type == IBV_TRANSPORT_IWARP)
+		device_take_alarms(ep->device);
+		if (ep->stream.hung_up ||
+		    ep->device->context->device->transport_type == IBV_TRANSPORT_IWARP)
 			return 0;
 		return ep->stream.regions.used ? -EACCES : 0;
+	case IBV_WC_RETRY_EXC_ERR:
+	case IBV_WC_RNR_RETRY_EXC_ERR:
+	case IBV_WC_REM_OP_ERR:
+		return 0;
 	default:
+		device_log(ep->device, ibv_wc_status_str(status), "a client is dropped");
 		return 0;
 	}
 }

@@ -64,11 +64,12 @@ struct verbs_listener {
 /* One device, and the completion queue of all the fabric's endpoints on it. */
 struct device {
 	struct fabric *fabric;
-	const struct ibv_context *known_as; /* to librdmacm; NULL once it has been removed */
+	const struct ibv_context *known_as; /* to librdmacm; NULL once it has failed or gone */
 	struct ibv_context *context;
 	struct ibv_device_attr_ex attr;
 	struct ibv_comp_channel *channel;
 	struct watch watch;
+	struct watch alarms; /* its asynchronous events */
 	struct ibv_cq *cq;
 	uint32_t endpoints;
 	bool armed;
@@ -169,6 +170,8 @@ int device_join(struct verbs_ep *ep, struct error *err);
 void device_leave(struct verbs_ep *ep);
 void device_poll(struct device *device);
 void device_arm(struct device *device);
+void device_take_alarms(struct device *device);
+void device_log(const struct device *device, const char *fault, const char *effect);
 void device_free(struct device *device);
 
 /* verbs.c: a new endpoint takes @id, if there is one. NULL for want of memory. */
@@ -206,6 +209,7 @@ void verbs_detach(struct pv_ep *base, const struct pv_memory *memory);
 const struct attachment *find_attachment(const struct verbs_ep *ep, const struct pv_wr *wr);
 void release_memory(struct verbs_ep *ep);
 unsigned int local_access(const struct verbs_ep *ep);
+bool pages_on_demand(const struct device *device);
 
 /* Explains errno, after a failure to @what, which would have pinned about @bytes. */
 int verbs_failure(const char *what, uint64_t bytes, struct error *err);

@@ -33,6 +33,7 @@ static void a_connect_error_belongs_to_its_thread(void **state)
 	void *found;
 
 	assert_rc(pmkv_connect("nonsense", NULL, &conn), -EINVAL);
+	assert_non_null(strstr(pmkv_errmsg(NULL), "file:DIR"));
 	assert_non_null(read_connect_error(NULL));
 	assert_ok(pthread_create(&thread, NULL, read_connect_error, NULL));
 	assert_ok(pthread_join(thread, &found));

@@ -173,6 +173,62 @@ static void the_completion_queue_holds_every_endpoints_failure(void **state)
 	POLL_UNTIL(rig, rig->client.broken == 10 && rig->server.broken == 10);
 }
 
+static void count_failures(void *count, int level, const char *text)
+{
+	assert_non_null(strstr(text, "its clients are dropped"));
+	++*(unsigned int *)count;
+}
+
+/* An overrun is the one failure that Soft-RoCE can be made to have. */
+static void a_failed_device_drops_its_clients_unblamed_and_is_reopened(void **state)
+{
+	struct rig *rig = *state;
+	struct verbs_ep *ep = to_verbs(rig->server.ep);
+	unsigned int logged = 0;
+	char byte = 'x';
+
+	pv_cq_log_to(rig->server.cq, count_failures, &logged);
+	expose(rig, &byte, 1);
+	assert_int_equal(rig_connect(rig, rig->uri, PATIENCE_MS), 0);
+	assert_echoes(rig);
+	rig_settle(rig);
+	assert_int_equal(ibv_resize_cq(ep->device->cq, 2), 0);
+	ibv_modify_qp(ep->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
+	assert_true(is_readable(ep->device->alarms.fd, PATIENCE_MS));
+	POLL_UNTIL(rig, rig->server.broken == 2 && rig->client.broken == 2);
+	assert_int_equal(ep->stream.ep.status, -ECONNRESET);
+	assert_int_equal(logged, 1);
+
+	rig->server.broken = rig->client.broken = 0;
+	assert_int_equal(rig_connect(rig, rig->uri, PATIENCE_MS), 0);
+	assert_echoes(rig);
+}
+
+static struct ibv_qp_attr query(struct pv_ep *ep)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	assert_int_equal(ibv_query_qp(to_verbs(ep)->qp, &attr,
+				      IBV_QP_RNR_RETRY | IBV_QP_MIN_RNR_TIMER, &init),
+			 0);
+	return attr;
+}
+
+static void a_device_that_pages_has_its_peer_try_again_soon(void **state)
+{
+	struct rig *rig = *state;
+	struct ibv_odp_caps *caps = &to_verbs(rig->server.ep)->device->attr.odp_caps;
+
+	assert_int_equal(query(rig->client.ep).rnr_retry, 0);
+	caps->general_caps = IBV_ODP_SUPPORT;
+	caps->per_transport_caps.rc_odp_caps = IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_WRITE;
+	assert_int_equal(rig_connect(rig, rig->uri, PATIENCE_MS), 0);
+	assert_echoes(rig);
+	assert_int_equal(query(rig->client.ep).rnr_retry, 7);
+	assert_in_range(query(rig->server.ep).min_rnr_timer, 1, 13); /* under 1 ms */
+}
+
 static void a_refused_client_learns_why(void **state)
 {
 	struct rig *rig = *state;
@@ -300,6 +356,8 @@ int main(int argc, char **argv)
 		ON(verbs, floods_in_both_directions_wait_for_credits),
 		ON(verbs, invented_credits_end_the_connection),
 		ON(verbs, the_completion_queue_holds_every_endpoints_failure),
+		ON(verbs, a_failed_device_drops_its_clients_unblamed_and_is_reopened),
+		ON(verbs, a_device_that_pages_has_its_peer_try_again_soon),
 		ON(verbs, a_refused_client_learns_why),
 		ON(verbs, a_newer_client_is_told_our_version),
 		ON(verbs, a_server_that_does_not_answer_times_out),

@@ -42,6 +42,7 @@ rm -r /mnt/fsdax/setup
 fails "no RDMA or network device named 'mlx5_9'" pmkvd --insecure \
 	--config '{"net_providers": "verbs", "shards": [{"net": "mlx5_9", "data": "d"}]}'
 fails 'no RDMA device of this host has that address' pmkvd --insecure --data d --listen verbs://192.0.2.9
+fails 'no RDMA device of this host has that address' pmkvd --insecure --data d --listen verbs://127.0.0.1
 
 # The daemon's limit: first too low for a client, then for a value, and then enough.
 rm log
