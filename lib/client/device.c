@@ -86,7 +86,9 @@ static int show_fsdax(struct survey *survey, struct pmkv_device *device)
 	struct mntent mount;
 
 	if (!find_mount(device->name, &mount, text, sizeof(text))) {
-		error_set(&advice, "make a file system on it, and mount that with -o dax");
+		error_set(
+			&advice,
+			"it is not mounted; if it is unused, make a file system on it, and mount that with -o dax");
 		return show(survey, device, &advice);
 	}
 	device->mount = mount.mnt_dir;

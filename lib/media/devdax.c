@@ -26,6 +26,7 @@ struct pool {
 	struct mapping map; /* of whole units, so it may pass the pool's size */
 	struct window window;
 	uint64_t stamp; /* of the devices that it lies on */
+	bool accepted;
 	char name[PMKV_NAME_MAX + 1];
 };
 
@@ -175,7 +176,7 @@ static void pool_close(struct media *media)
 {
 	struct pool *pool = pool_of(media);
 	const struct devdax *dax = pool->home;
-	bool saved = pool->stamp;
+	bool saved = pool->accepted && pool->stamp;
 
 	for (size_t i = 0; saved && i < dax->count; i++)
 		saved = !dax->devices[i]->stamp || !dax_deep_flush(dax->devices[i]->info.namespace);
@@ -184,7 +185,16 @@ static void pool_close(struct media *media)
 	pool_free(pool);
 }
 
+static void pool_accept(struct media *media)
+{
+	struct pool *pool = pool_of(media);
+
+	pool->accepted = true;
+	health_check(&pool->direct, pool->stamp);
+}
+
 static const struct media_ops pool_ops = {
+	.accept = pool_accept,
 	.extend = pool_extend,
 	.share = pool_share,
 	.close = pool_close,
@@ -219,7 +229,6 @@ static int pool_open(struct devdax *dax, const struct holding *holding, struct p
 	}
 	set_size(pool, size);
 	pool->stamp = stamp_of(dax, holding);
-	health_check(&pool->direct, pool->stamp);
 	*out = pool;
 	return 0;
 }

@@ -14,7 +14,7 @@ void health_cover_bad_blocks(int fd, struct poison *poison);
 /* Differs for other NVDIMMs, and after an unsafe shutdown. 0 if they do not count those. */
 uint64_t health_stamp(int fd);
 
-/* At a pool's load: sets media.unsafe_shutdown, logs a new one, and records any @stamp. */
+/* At a pool's acceptance: sets media.unsafe_shutdown, logs a new one, and records any @stamp. */
 void health_check(struct direct *pool, uint64_t stamp);
 
 /* Records @stamp; or 0 at an unload, once the device has saved its buffers. */

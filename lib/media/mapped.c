@@ -54,7 +54,18 @@ static void mapped_close(struct media *media)
 	free(pool);
 }
 
+static void mapped_accept(struct media *media)
+{
+	struct mapped *pool = mapped_of(media);
+
+	if (pool->map.how == DISK_MAP_SYNC) {
+		pool->stamp = health_stamp(pool->image.fd);
+		health_check(&pool->direct, pool->stamp);
+	}
+}
+
 static const struct media_ops mapped_ops = {
+	.accept = mapped_accept,
 	.extend = mapped_extend,
 	.share = mapped_share,
 	.close = mapped_close,
@@ -87,13 +98,9 @@ int mapped_open(struct image *image, const struct catalog *catalog, bool fresh, 
 	direct->media.size = pool->map.size;
 	direct->media.inherited = catalog->info.flushes && !fresh;
 	poison_watch(&direct->poison, pool->map.base, pool->map.reserved, getpagesize());
-	if (fsdax) {
-		/* The search is slow, and a file system clears the blocks that it zeroes. */
-		if (!fresh)
-			health_cover_bad_blocks(image->fd, &direct->poison);
-		pool->stamp = health_stamp(image->fd);
-		health_check(direct, pool->stamp);
-	}
+	/* The search is slow, and a file system clears the blocks that it zeroes. */
+	if (fsdax && !fresh)
+		health_cover_bad_blocks(image->fd, &direct->poison);
 	if (fresh)
 		mapping_prefault(&pool->map, 0);
 	*out = &direct->media;

@@ -21,6 +21,9 @@
 struct media;
 
 struct media_ops {
+	/* Optional: its user has recognised the pool. Until then, the medium writes nothing to it.
+	 */
+	void (*accept)(struct media *media);
 	void (*flush)(struct media *media, const void *addr, size_t len);
 	/* Copies @src to @addr and flushes it. The ranges do not overlap. */
 	void (*copy)(struct media *media, void *addr, const void *src, size_t len);
@@ -70,8 +73,14 @@ struct media {
 	 */
 	bool inherited;
 	/* Its device once lost power without saving its buffers, while the pool was loaded. */
-	bool unsafe_shutdown;
+	bool unsafe_shutdown; /* set by accept */
 };
+
+static inline void media_accept(struct media *media)
+{
+	if (media->ops->accept)
+		media->ops->accept(media);
+}
 
 static inline void media_flush(struct media *media, const void *addr, size_t len)
 {

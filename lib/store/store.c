@@ -46,6 +46,7 @@ int store_open(struct media *media, struct store **out, struct error *err)
 		store_free(store);
 		return rc;
 	}
+	media_accept(media);
 	*out = store;
 	return 0;
 }

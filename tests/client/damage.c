@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Damaged files give right answers or -EUCLEAN: never wrong bytes, nor a false -ENOENT. */
-#include "media/layout.h"
 #include "suite.h"
 
 #define PAGE_BYTES 4096U
@@ -55,10 +54,6 @@ static void a_foreign_file_is_refused_but_can_be_deleted(void **state)
 	struct snapshot sound = rest_with_one_key();
 
 	file_patch(sound.files[0].path, 0, noise(0), sound.files[0].len);
-	/* On devdax, the region table vouches for the pool, and the medium keeps this record. */
-	if (target.device)
-		file_patch(target.device, SHUTDOWN_OFFSET, sound.files[0].bytes + SHUTDOWN_OFFSET,
-			   sizeof(struct shutdown));
 	snapshot_free(&sound);
 	assert_refused();
 	rig_start();

@@ -153,6 +153,14 @@ static void a_pool_spans_devices_in_any_order(void **state)
 	rig_expect(rig, UNIT_BYTES - 4, 6, 8);
 }
 
+/* Says whether the pool is suspected. */
+static bool load_and_accept(void)
+{
+	assert_int_equal(rig_load(rig, POOL), 0);
+	media_accept(rig->media);
+	return rig->media->unsafe_shutdown;
+}
+
 static void die_with_pool_loaded(void)
 {
 	pid_t child;
@@ -160,8 +168,12 @@ static void die_with_pool_loaded(void)
 
 	rig_close(rig);
 	child = fork();
-	if (!child)
-		_exit(rig_open(rig) || catalog_load(rig->catalog, POOL, &rig->media, &rig->err));
+	if (!child) {
+		if (rig_open(rig) || catalog_load(rig->catalog, POOL, &rig->media, &rig->err))
+			_exit(1);
+		media_accept(rig->media);
+		_exit(0);
+	}
 	assert_int_equal(waitpid(child, &status, 0), child);
 	assert_int_equal(status, 0);
 }
@@ -170,12 +182,13 @@ static void expect_shutdown_report(void)
 {
 	die_with_pool_loaded();
 	unsafe_shutdowns++;
+	/* A load that goes no further neither records it nor forgets it. */
 	assert_int_equal(rig_load(rig, POOL), 0);
-	assert_true(rig->media->unsafe_shutdown);
+	assert_int_equal(((struct shutdown *)(rig->media->base + SHUTDOWN_OFFSET))->unsafe, 0);
+	assert_true(load_and_accept());
 	assert_non_null(strstr(rig->logged.text, "unsafe shutdown"));
 	*rig->logged.text = '\0';
-	assert_int_equal(rig_load(rig, POOL), 0);
-	assert_true(rig->media->unsafe_shutdown);
+	assert_true(load_and_accept());
 	assert_string_equal(rig->logged.text, "");
 }
 
@@ -184,17 +197,16 @@ static void an_unsafe_shutdown_is_reported(void **state)
 	unsafe_shutdowns = 3;
 	start_afresh(FIRST);
 	assert_int_equal(rig_create(rig, POOL, MIB), 0);
-	assert_int_equal(rig_load(rig, POOL), 0);
-	assert_false(rig->media->unsafe_shutdown);
+	assert_false(load_and_accept());
 	expect_shutdown_report();
 
 	assert_int_equal(reopen(FSDAX, NULL), 0);
 	assert_int_equal(catalog_info(rig->catalog).medium, PMKV_MEDIUM_PMEM);
 	assert_int_equal(rig_create(rig, POOL, POOL_BYTES), 0);
+	media_accept(rig->media);
 	rig_unload(rig);
 	unsafe_shutdowns++;
-	assert_int_equal(rig_load(rig, POOL), 0);
-	assert_false(rig->media->unsafe_shutdown);
+	assert_false(load_and_accept());
 	expect_shutdown_report();
 	unsafe_shutdowns = -1;
 }
