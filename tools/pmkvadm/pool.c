@@ -214,6 +214,7 @@ enum status cmd_stats(struct adm *adm)
 	report_size(report, "bytes_in", stats.bytes_in);
 	report_size(report, "bytes_out", stats.bytes_out);
 	report_number(report, "commits", stats.commits);
+	report_size(report, "zero_copy_bytes", stats.zero_copy_bytes);
 	report_end(report);
 	return DONE;
 }
