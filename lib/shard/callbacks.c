@@ -56,7 +56,7 @@ static void key_changed(const struct ask *ask, const struct store_key *key)
 
 	ask->host->changes++;
 	for_each_work(work, ask->host) {
-		if (work != ask->work && work->lock.mode && work->lock.key.hash == key->hash) {
+		if (work->lock.mode && work->lock.key.hash == key->hash && work != ask->work) {
 			work->body.value.flags |= ADO_STALE;
 			ask->call->reply->flags |= ADO_MOVED;
 		}

@@ -73,7 +73,9 @@ void pools_commit(struct shard *shard)
 		if (unlikely(store_has_orphans(pool->store)) && !pool->failed)
 			pool_set_working(shard, pool, true);
 		pool->stamp = store_stamp(pool->store);
-		pool->ticket = pool->media->ops->commit(pool->media);
+		/* An embedded commit waits for the disk, which a plugin's callback need not. */
+		if (!(unlikely(pool->host) && shard->opts.embedded && !pool->gates))
+			pool->ticket = pool->media->ops->commit(pool->media);
 		shard->stats.commits += pool->wrote;
 		pool->touched = false;
 		pool->wrote = false;

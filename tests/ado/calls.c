@@ -196,18 +196,23 @@ static void callbacks_manage_keys(void **state)
 
 static void callbacks_search(void **state)
 {
+	static struct pmkv_op puts[3000];
+	static char keys[ARRAY_SIZE(puts)][8];
 	struct pmkv_op last;
 	uint64_t sum = 0;
 
 	START();
-	for (unsigned i = 0; i < 3000; i++) {
-		const char *key = text("key%04u", i);
+	for (unsigned i = 0; i < ARRAY_SIZE(puts); i++) {
+		const char *key = memcpy(keys[i], text("key%04u", i), sizeof(*keys));
 		size_t len = i % 50;
 
-		assert_ok(pmkv_put(rig.pool, key, 7, noise(), len, 0));
+		puts[i] = plain_op(PMKV_OP_PUT, key, NULL);
+		puts[i].value = noise();
+		puts[i].value_len = len;
 		for (size_t j = 0; j < 7 + len; j++)
 			sum += j < 7 ? (uint8_t)key[j] : noise()[j - 7];
 	}
+	assert_ok(pmkv_run(rig.conn, puts, ARRAY_SIZE(puts), 0));
 	assert_script(
 		NULL, "pool;allocs 1500;info;iterate;find ^key0.99$;refs",
 		text("3000 32 3000 key0099 key0199 key0299 key0399 key0499 key0599 key0699 key0799 "

@@ -134,14 +134,21 @@ static void a_reader_is_not_disturbed(void **state)
 
 static void the_pool_grows_and_splits_under_a_host(void **state)
 {
+	static struct pmkv_op erases[4000];
+	static uint64_t keys[ARRAY_SIZE(erases)];
 	pid_t host;
 
 	START();
 	host = host_pid();
 	assert_script(NULL, "many 4000 1", "");
 	assert_ok(pmkv_pool_grow(rig.pool, 2 * POOL_BYTES));
-	for (uint64_t i = 0; i < 4000; i++)
-		assert_ok(pmkv_erase(rig.pool, &i, sizeof(i)));
+	for (uint64_t i = 0; i < ARRAY_SIZE(erases); i++) {
+		keys[i] = i;
+		erases[i] = plain_op(PMKV_OP_ERASE, NULL, NULL);
+		erases[i].key = &keys[i];
+		erases[i].key_len = sizeof(*keys);
+	}
+	assert_ok(pmkv_run(rig.conn, erases, ARRAY_SIZE(erases), 0));
 	/* All of it, so also where the table and the segments were. */
 	assert_script(NULL, text("open all c %u;paint x;info", 63U << 20), "1 64");
 	assert_int_equal(host_pid(), host);

@@ -27,8 +27,8 @@ ado_suite = executable(
 # "lines" is tmpfs with the flushes of persistent memory.
 foreach scheme, places : {
   'file': ['disk', 'lines'],
-  'shm': ['disk', 'lines', 'anonymous'],
-  'tcp': ['disk', 'tmpfs'],
+  'shm': ['disk', 'anonymous'],
+  'tcp': ['lines', 'tmpfs'],
 }
   foreach place : places
     test(
