@@ -125,8 +125,8 @@ static bool segment_build(struct store *store, uint32_t chunk, uint32_t depth, u
 	struct segment *segment = &store->segments[chunk];
 	struct bucket *buckets = buckets_of(store, chunk);
 	uint64_t homes[SEGMENT_BUCKETS / 64] = { 0 };
-	uint16_t first[SEGMENT_BUCKETS];
-	uint16_t away[SEGMENT_BUCKETS];
+	uint16_t first[SEGMENT_BUCKETS] = { 0 };
+	uint16_t away[SEGMENT_BUCKETS] = { 0 };
 	uint32_t first_count = 0;
 	uint32_t away_count = 0;
 
