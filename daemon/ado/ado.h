@@ -46,7 +46,9 @@ struct slot {
 	uint32_t response_bytes;
 	uint32_t out_bytes;
 	uint64_t unpaced_bytes;
-	struct wire_request *last; /* in out, or NULL */
+	uint64_t opens;
+	uint64_t locks[1 + PMKV_LOCKS_MAX]; /* the last pmkv_value.lock for each number */
+	struct wire_request *last;	    /* in out, or NULL */
 	SLIST_HEAD(, copy) copies;
 	struct pv_wr wr;
 	int err_rc; /* the failure that err describes */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* What plugins call. Most of it is a question for the shard, which checks it again. */
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -7,8 +8,12 @@
 #include "media/direct.h"
 
 #define FLUSH_PIECE_BYTES (64 * KIB)
+#define STRUCT_BYTES_MAX  4096U
 
 static const struct lines *lines; /* if this process is to flush */
+
+static pthread_mutex_t flush_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool threaded; /* since the first begin() */
 
 int callbacks_prepare(struct error *err)
 {
@@ -27,9 +32,18 @@ void callbacks_drain(void)
 
 int check_size(struct slot *slot, const void *theirs, size_t our_size, const char *name)
 {
-	if (theirs && *(const uint32_t *)theirs >= our_size)
-		return 0;
-	return slot_fail(slot, -EINVAL, "zero the struct %s, then set its size to sizeof", name);
+	const uint32_t *size = theirs;
+
+	if (!size || *size < our_size || *size > STRUCT_BYTES_MAX)
+		return slot_fail(slot, -EINVAL, "zero the struct %s, then set its size to sizeof",
+				 name);
+	for (size_t i = our_size; i < *size; i++) {
+		if (((const uint8_t *)theirs)[i])
+			return slot_fail(slot, -E2BIG,
+					 "the struct %s sets a field that this pmkv does not know",
+					 name);
+	}
+	return 0;
 }
 
 static int respond(struct pmkv_call *call, const void *data, size_t len)
@@ -76,6 +90,19 @@ __attribute__((format(printf, 3, 4))) static void log_line(struct pmkv_call *cal
 	channel_send(slot_of(call), false);
 }
 
+/* Copies must reach the ring in the order of their making, or old bytes would come back. */
+static void flush_piece(struct slot *slot, const struct wire_request *request)
+{
+	if (!threaded) {
+		slot_add(slot, request, NULL, pool_base + request->arg);
+		return;
+	}
+	pthread_mutex_lock(&flush_lock);
+	slot_add(slot, request, NULL, pool_base + request->arg);
+	channel_send(slot, false);
+	pthread_mutex_unlock(&flush_lock);
+}
+
 /*
  * The bytes are copied now. Were the shard to read them later, the journal could
  * get a transaction's changes in place of its undo log, or ahead of it.
@@ -89,7 +116,7 @@ static void flush_to_journal(struct slot *slot, uint64_t offset, uint64_t end)
 			.arg = offset,
 		};
 
-		slot_add(slot, &request, NULL, pool_base + offset);
+		flush_piece(slot, &request);
 		offset += request.data_len;
 		slot->unpaced_bytes += wire_request_size(&request);
 		if (slot->unpaced_bytes >= ADO_PACE_BYTES) {
@@ -151,7 +178,8 @@ static int ask_by_key(struct slot *slot, struct wire_request request, const void
 static int ask_by_value(struct slot *slot, struct wire_request request,
 			const struct pmkv_value *value)
 {
-	if (value && (!value->data || value->lock > PMKV_LOCKS_MAX))
+	if (value && (!value->data || (uint16_t)value->lock > PMKV_LOCKS_MAX ||
+		      slot->locks[(uint16_t)value->lock] != value->lock))
 		return slot_fail(slot, -EBADF, "the value is not open");
 	request.handle = value ? (uint16_t)value->lock : ADO_NO_LOCK;
 	return slot_ask(slot, &request, NULL, NULL);
@@ -281,6 +309,8 @@ static int pool_info(struct pmkv_call *call, struct pmkv_pool_info *info)
 
 static int begin(struct pmkv_call *call, struct pmkv_call **out)
 {
+	threaded = true;
+	fence(call);
 	for (struct slot *slot = slots + 1; slot < slots + ADO_SLOTS; slot++) {
 		if (!atomic_exchange(&slot->taken, true)) {
 			slot_begin(slot);

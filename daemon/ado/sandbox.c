@@ -116,7 +116,7 @@ static int rules_apply(int rules, struct error *err)
 		       strerror(-rc));
 }
 
-/* The limit is on address space, which no trick with protections escapes. */
+/* The limit is on address space, beyond what is mapped or reserved already. */
 static int limit_memory(struct error *err)
 {
 	FILE *statm = fopen("/proc/self/statm", "re");

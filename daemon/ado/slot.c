@@ -120,14 +120,16 @@ int slot_value(struct slot *slot, const struct ado_place *place, unsigned flags,
 	value->data = place->offset ? pool_base + place->offset : NULL;
 	value->len = place->len;
 	value->version = place->version;
-	value->lock = place->lock;
+	/* The shard uses a number again, which a value that has gone must not then name. */
+	value->lock = ++slot->opens << 24 | (uint64_t)slot->tag << 16 | place->lock;
+	slot->locks[place->lock] = value->lock;
 	if (place->offset || !(place->flags & ADO_PRESENT))
 		return slot_verify(slot, place);
 
 	copy = malloc(sizeof(*copy));
 	if (!copy)
 		return -ENOMEM;
-	copy->lock = place->lock;
+	copy->lock = value->lock;
 	value->data = memcpy(copy->bytes, place->bytes, sizeof(copy->bytes));
 	SLIST_INSERT_HEAD(&slot->copies, copy, link);
 	return 0;

@@ -2,7 +2,9 @@
 /* The system calls that the host may make. Any other fails with EPERM. */
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 #include <seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -24,7 +26,7 @@ static const char own[] =
 static const char files[] = "fdatasync fsync getdents64 mkdir mkdirat pwrite64 pwritev rename "
 			    "renameat renameat2 rmdir unlink unlinkat";
 
-static const char network[] = "bind connect getdents64 getpeername getsockname getsockopt ioctl "
+static const char network[] = "bind connect getdents64 getpeername getsockname getsockopt "
 			      "recvfrom sendmmsg setsockopt";
 
 static const int advice[] = {
@@ -89,8 +91,13 @@ static void allow_self(struct filter *filter)
 static void allow_network(struct filter *filter)
 {
 	static const int families[] = { AF_INET, AF_INET6 };
+	/* Not those that have a socket signal another process. */
+	static const unsigned long ioctls[] = { RDMA_VERBS_IOCTL, FIONREAD, FIONBIO, SIOCGIFINDEX,
+						SIOCGIFNAME };
 
 	allow_all(filter, network);
+	for (size_t i = 0; i < ARRAY_SIZE(ioctls); i++)
+		allow_if(filter, ioctl, HAS(1, UINT32_MAX, ioctls[i]));
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
 		allow_if(filter, socket, IS(0, families[i]), HAS(1, 0xf, SOCK_STREAM));
 		allow_if(filter, socket, IS(0, families[i]), HAS(1, 0xf, SOCK_DGRAM));

@@ -4,7 +4,8 @@
  * inside the sandboxed pmkv-ado. pmkv-plugin(7) describes it.
  *
  * A plugin defines pmkv_plugin, and reaches its host through the table in each
- * call, so it links with nothing. Structs only ever grow at their end.
+ * call, so it links with nothing. Structs only ever grow at their end: check
+ * its size before using a field or a callback that an older host may lack.
  */
 #ifndef PMKV_PLUGIN_H
 #define PMKV_PLUGIN_H
@@ -39,8 +40,9 @@ struct pmkv_value {
 	uint32_t flags; /* PMKV_SHARED: read it only. PMKV_CREATE: the key was missing. */
 	void *data;	/* NULL if there is no value */
 	size_t len;
-	uint64_t version;
-	uint64_t lock; /* the host's */
+	uint64_t version;     /* when it was locked; calls queued ahead may have raised it since */
+	uint64_t lock;	      /* the host's */
+	uint64_t reserved[2]; /* it lies within struct pmkv_call, so it cannot grow */
 };
 
 /*

@@ -6,7 +6,8 @@
 #include "base/vm.h"
 #include "shard/host.h"
 
-#define ERRNO_MAX 4095U
+#define ERRNO_MAX	4095U
+#define LOG_LINES_PER_S 100U
 
 /* Twice what all the slots can flush before they must wait for the disk. */
 #define UNPACED_BYTES_MAX (2 * ADO_SLOTS * (ADO_PACE_BYTES + WIRE_MESSAGE_MAX))
@@ -132,13 +133,29 @@ void channel_retry(struct host *host)
 	}
 }
 
+/* A flood into a slow log would stall every pool. */
+static void take_log(struct host *host, uint64_t level, const char *text, uint32_t len)
+{
+	uint64_t second = monotonic_ns() / NS_PER_S;
+	struct error line;
+
+	if (host->log_second != second)
+		host->log_lines = 0;
+	host->log_second = second;
+	if (++host->log_lines > LOG_LINES_PER_S)
+		return;
+	error_set(&line, "%.*s", (int)len, text);
+	shard_log(host->shard, (int)MIN(MAX(level, LOG_ERR), LOG_DEBUG), "pool \"%s\": %s%s",
+		  host->pool->name, line.text,
+		  host->log_lines == LOG_LINES_PER_S ? " (more in this second are dropped)" : "");
+}
+
 /* Returns false if no sound host would have sent it. */
 static bool take_request(struct host *host, const struct wire_request *request)
 {
 	struct slot *slot = &host->slots[(request->tag - 1U) % ADO_SLOTS];
 	const char *text = (const char *)wire_data(request);
 	uint32_t text_len = MIN(request->data_len, ERROR_TEXT_MAX - 1);
-	struct error line;
 
 	if (request->tag > ADO_SLOTS || slot->answering || request->key_len > PMKV_KEY_MAX)
 		return false;
@@ -150,9 +167,7 @@ static bool take_request(struct host *host, const struct wire_request *request)
 	case ADO_RESPOND:
 		return take_responses(host, request);
 	case ADO_LOG:
-		error_set(&line, "%.*s", (int)text_len, text);
-		shard_log(host->shard, (int)MIN(MAX(request->arg, LOG_ERR), LOG_DEBUG),
-			  "pool \"%s\": %s", host->pool->name, line.text);
+		take_log(host, request->arg, text, text_len);
 		return true;
 	case ADO_DONE:
 		if (request->tag != 1 || request->arg > ERRNO_MAX)

@@ -123,6 +123,8 @@ struct host {
 	uint64_t timed;	      /* the number of the one that the deadline is for */
 	uint64_t changes;     /* of keys, by plugins */
 	uint64_t unpaced_bytes;
+	uint64_t log_second; /* in which it has logged this many lines */
+	uint32_t log_lines;
 	struct store_layout layout; /* as last sent */
 
 	/* Offsets in the queue; each is at most the next. */

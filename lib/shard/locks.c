@@ -24,6 +24,8 @@ void lock_drop(struct host *host, struct lock *lock, bool dirty)
 	if (!lock->mode)
 		return;
 	if (dirty && lock->mode != LOCK_SHARED) {
+		/* It needs one bucket and no heap, unless the key is long; failing that, nothing
+		 * can be done. */
 		(void)store_raw_touch(host->pool->store, &lock->key, &version);
 		host->changes++;
 	}
@@ -62,7 +64,9 @@ unsigned locks_of_threads(const struct host *host, const struct slot *except, ui
 {
 	unsigned modes = 0;
 
-	for (uint32_t i = 1; host->thread_locks && i < ADO_SLOTS; i++) {
+	if (!host->thread_locks || !host->holders[hash % LOCK_FILTER_SLOTS])
+		return 0;
+	for (uint32_t i = 1; i < ADO_SLOTS; i++) {
 		if (&host->slots[i] != except)
 			modes |= locks_of_slot(&host->slots[i], hash);
 	}

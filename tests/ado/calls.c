@@ -192,6 +192,7 @@ static void callbacks_manage_keys(void **state)
 	assert_script("k", "erase made;?erase made;unlock;open k;about", "ENOENT 8");
 	assert_script(NULL, "?open big c 40000000;?open bad sc;?many 257", "ENOSPC EINVAL EMFILE");
 	assert_get("made", "ENOENT");
+	assert_script(NULL, "open a c;erase a;?stale b c;unlock", "EBADF");
 }
 
 static void callbacks_search(void **state)

@@ -162,6 +162,10 @@ static void what_is_flushed_lasts(void **state)
 	assert_flagged("k", PMKV_CREATE, "set kept;alloc 3 10 three;pool;alloc 4 5 four", "");
 	assert_script(NULL, "open large c 5000000;paint x", "");
 	assert_script(NULL, "thread open_t_c_8,set_thread,alloc_1_1_t,commit,reach;join", "");
+	assert_flagged("both", PMKV_CREATE, "thread open_both_k,late_old,reach,gate;set new;commit",
+		       "");
+	kill(host_pid(), SIGUSR1);
+	assert_script(NULL, "join", "");
 	assert_flagged("gone", PMKV_CREATE, "allocs 2000", "");
 	assert_script("k", "set KEPT;poke lost;erase gone", "");
 	rig_stop(SIGKILL);
@@ -170,12 +174,13 @@ static void what_is_flushed_lasts(void **state)
 	/* The journal has the bytes as they were at the flush. */
 	assert_get("k", target.on_disk ? "KEPT" : "lost");
 	assert_script("k", "blob 3;pool;blob 4;open t;value;blob 1", "three four thread t");
+	assert_get("both", "new");
 	assert_bytes("large", 4999998, "xx", 2);
 	assert_true(heap_bytes() < 5000000 + 3 * 64 * KIB);
 
 	START(.no_plugins = true);
 	assert_get("t", "thread");
-	assert_keys(3);
+	assert_keys(4);
 }
 
 int test_memory(void)

@@ -5,6 +5,7 @@
 #include <libgen.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
@@ -76,7 +77,10 @@ static int do_signal(struct run *run)
 {
 	pid_t pid = (pid_t)run->number[1];
 
-	return kill(pid, 0) && tgkill(pid, pid, 0) && fcntl(ADO_SOCKET, F_SETOWN, pid) ? -errno : 0;
+	return kill(pid, 0) && tgkill(pid, pid, 0) && fcntl(ADO_SOCKET, F_SETOWN, pid) &&
+			       ioctl(ADO_SOCKET, FIOSETOWN, &pid)
+		       ? -errno
+		       : 0;
 }
 
 static int do_trace(struct run *run)

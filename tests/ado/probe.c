@@ -104,6 +104,14 @@ static int do_poke(struct run *run)
 	return 0;
 }
 
+/* A store with a flush, and no fence. */
+static int do_late(struct run *run)
+{
+	do_poke(run);
+	CALL(flush, run->value->data, run->value->len);
+	return 0;
+}
+
 static int do_paint(struct run *run)
 {
 	memset(run->value->data, *run->word[1], run->value->len);
@@ -129,6 +137,14 @@ static int do_open(struct run *run)
 	run->opened.size = sizeof(run->opened);
 	run->value = &run->opened;
 	return CALL(open, run->word[1], strlen(run->word[1]), flags, run->number[3], run->value);
+}
+
+/* Unlocks a value that was erased, after another has been opened. */
+static int do_stale(struct run *run)
+{
+	struct pmkv_value gone = run->opened;
+
+	return do_open(run) ?: CALL(unlock, &gone);
 }
 
 /* Opens keys until one fails, or it has as many as asked; with a second number, unlocks each. */
@@ -356,12 +372,13 @@ static int do_churn(struct run *run)
 	}
 
 static const struct command commands[] = {
-	IS(about),   IS(add),	IS(adopt),  IS(aligned),  IS(alloc), IS(allocs),  IS(begin),
-	IS(blob),    IS(churn), IS(commit), IS(detached), IS(echo),  IS(erase),	  IS(events),
-	IS(fail),    IS(find),	IS(free),   IS(gate),	  IS(info),  IS(iterate), IS(join),
-	IS(key),     IS(list),	IS(log),    IS(many),	  IS(name),  IS(open),	  IS(paint),
-	IS(params),  IS(pid),	IS(poke),   IS(pool),	  IS(reach), IS(refs),	  IS(resize),
-	IS(return ), IS(set),	IS(thread), IS(unlock),	  IS(value), { 0 },
+	IS(about),  IS(add),	 IS(adopt),  IS(aligned),  IS(alloc),  IS(allocs),  IS(begin),
+	IS(blob),   IS(churn),	 IS(commit), IS(detached), IS(echo),   IS(erase),   IS(events),
+	IS(fail),   IS(find),	 IS(free),   IS(gate),	   IS(info),   IS(iterate), IS(join),
+	IS(key),    IS(late),	 IS(list),   IS(log),	   IS(many),   IS(name),    IS(open),
+	IS(paint),  IS(params),	 IS(pid),    IS(poke),	   IS(pool),   IS(reach),   IS(refs),
+	IS(resize), IS(return ), IS(set),    IS(stale),	   IS(thread), IS(unlock),  IS(value),
+	{ 0 },
 };
 
 static const struct command *command_find(const struct command *table, const char *name)

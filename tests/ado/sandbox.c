@@ -131,6 +131,7 @@ static void the_network_can_be_allowed(void **state)
 	assert_ok(pmkv_put(node.pool, "k", 1, "fetched", 7, 0));
 	assert_script(NULL, text("fetch %s remote k", rig.uri), "fetched");
 	assert_script(NULL, text("?socket %d;?read %s/log", AF_UNIX, rig.root), "EPERM EACCES");
+	assert_script(NULL, text("signal %d", rig.daemon), "EPERM");
 	client_close(node);
 }
 

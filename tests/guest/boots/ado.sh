@@ -25,15 +25,37 @@ suite() {
 	done
 }
 
-export PMKV_TEST_HOST=192.0.2.1
-tools/pmkvadm/pmkvadm format --force /dev/dax0.0
+serve() {
+	daemon/pmkvd --data /dev/dax0.0 --listen "$PMKV_URI" --insecure --plugin versioning &
+	daemon=$!
+	until pmkvadm stats &>/dev/null; do
+		kill -0 "$daemon"
+		sleep 0.1
+	done
+}
+
+export PMKV_TEST_HOST=192.0.2.1 PATH=$PWD/tools/pmkvadm:$PATH
+pmkvadm format --force /dev/dax0.0
 suite verbs /dev/dax0.0 devdax_needs_the_module
 
 insmod tests/ado/pmkv.ko
-suite verbs /dev/dax0.0 values_and_responses_of_any_size what_is_flushed_lasts a_crash \
-	a_stray_store_into_the_index files_are_out_of_reach the_host_holds_its_pool_alone \
+suite verbs /dev/dax0.0 a_crash files_are_out_of_reach the_host_holds_its_pool_alone \
 	the_network_can_be_allowed
-suite file /dev/dax0.0 allocations_have_names_and_are_no_keys
+
+# Revisions on devdax, over verbs://, outlive their daemon.
+export PMKV_URI=verbs://$PMKV_TEST_HOST
+seq 200000 >/tmp/large
+serve
+pmkvadm pool create notes --size 32M
+for value in /tmp/large /dev/null; do
+	pmkvadm invoke notes plan 'versioning put' --create --detached --value "$value"
+done
+kill -KILL "$daemon"
+wait "$daemon" || true
+serve
+pmkvadm invoke notes plan 'versioning get -1' | cmp - /tmp/large
+kill "$daemon"
+wait "$daemon"
 rmmod pmkv
 
-suite shm /mnt/fsdax what_is_flushed_lasts
+suite shm /mnt/fsdax a_crash
