@@ -136,6 +136,11 @@ int serve_pool_delete(struct call *call)
 	rc = named_pool(call, &plan.pool);
 	if (rc)
 		return rc;
+	/* A growth whose client has gone is no reason to refuse. */
+	if (plan.pool && plan.pool->job && plan.pool->users == 1) {
+		call->session->slow = true;
+		return -EAGAIN;
+	}
 	if (plan.pool && plan.pool->users)
 		return failure(&call->shard->err, -EBUSY,
 			       "pool \"%s\" is open; close it in every client, then delete it",
