@@ -1,3 +1,6 @@
+# The suite "long" is left to tools/test --long.
+sanitized = get_option('b_sanitize') != 'none'
+
 subdir('provider')
 subdir('media')
 subdir('store')

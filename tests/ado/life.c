@@ -95,8 +95,6 @@ static void recovery_comes_before_any_get(void **state)
 {
 	pid_t host;
 
-	if (target.embedded || target.anonymous)
-		skip();
 	START();
 	host = host_pid();
 	assert_op(value_op("k", 0, "begin;set halfway;thread reach,loop", "original", 8), "");
@@ -135,9 +133,6 @@ static void a_stray_host_is_waited_for(void **state)
 {
 	pid_t host, waker;
 
-	/* Elsewhere it has only a copy of the pool, or its mapping is revoked. */
-	if (!target.embedded || target.on_disk || target.on_device)
-		skip();
 	/* Or the kernel would hang up on it, as a stopped orphan. */
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	host = leave_a_host_behind();
@@ -171,8 +166,6 @@ static void cluster_events_reach_a_running_host(void **state)
 	pthread_t thread;
 	struct error err;
 
-	if (strcmp(target.scheme, "shm") != 0 || !target.anonymous)
-		skip();
 	assert_ok(shard_create(&(struct shard_opts){ .plugins = &plugins }, &shard, &err));
 	assert_ok(pv_listen(shard_cq(shard), rig.uri, false, &err));
 	assert_ok(pthread_create(&thread, NULL, serve, shard));
@@ -194,8 +187,6 @@ static void cluster_events_reach_a_running_host(void **state)
 
 static void devdax_needs_the_module(void **state)
 {
-	if (!target.on_device || !access("/sys/module/pmkv", F_OK))
-		skip();
 	START();
 	assert_script(NULL, "", "EOPNOTSUPP");
 	assert_says("pmkv.ko");
@@ -205,10 +196,18 @@ static void devdax_needs_the_module(void **state)
 int test_life(void)
 {
 	const struct CMUnitTest life[] = {
-		TEST(it_lasts_while_its_pool_is_open), TEST(a_pool_is_deleted_after_its_host),
-		TEST(a_failure_to_start_is_explained), TEST(bad_options_are_refused),
-		TEST(recovery_comes_before_any_get),   TEST(a_stray_host_is_waited_for),
-		TEST(devdax_needs_the_module),	       TEST(cluster_events_reach_a_running_host),
+		TEST(it_lasts_while_its_pool_is_open),
+		TEST(a_pool_is_deleted_after_its_host),
+		TEST(a_failure_to_start_is_explained),
+		TEST(bad_options_are_refused),
+		TEST_UNLESS(target.embedded || target.anonymous, recovery_comes_before_any_get),
+		/* Elsewhere it has only a copy of the pool, or its mapping is revoked. */
+		TEST_UNLESS(!target.embedded || target.on_disk || target.on_device,
+			    a_stray_host_is_waited_for),
+		TEST_UNLESS(!target.on_device || !access("/sys/module/pmkv", F_OK),
+			    devdax_needs_the_module),
+		TEST_UNLESS(strcmp(target.scheme, "shm") != 0 || !target.anonymous,
+			    cluster_events_reach_a_running_host),
 	};
 
 	return cmocka_run_group_tests(life, NULL, NULL);

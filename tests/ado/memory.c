@@ -156,8 +156,6 @@ static void the_pool_grows_and_splits_under_a_host(void **state)
 
 static void what_is_flushed_lasts(void **state)
 {
-	if (target.anonymous)
-		skip();
 	START();
 	assert_flagged("k", PMKV_CREATE, "set kept;alloc 3 10 three;pool;alloc 4 5 four", "");
 	assert_script(NULL, "open large c 5000000;paint x", "");
@@ -192,7 +190,7 @@ int test_memory(void)
 		TEST(damage_shows_before_a_plugin_sees_it),
 		TEST(a_reader_is_not_disturbed),
 		TEST(the_pool_grows_and_splits_under_a_host),
-		TEST(what_is_flushed_lasts),
+		TEST_UNLESS(target.anonymous, what_is_flushed_lasts),
 	};
 
 	return cmocka_run_group_tests(memory, NULL, NULL);

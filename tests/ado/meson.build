@@ -36,7 +36,7 @@ foreach scheme, places : {
       ado_suite,
       args: [pmkvd, probes, scheme, place],
       depends: [pmkv_ado, passthru],
-      suite: 'ado',
+      suite: ['ado'] + (sanitized and place != places[0] ? ['long'] : []),
       timeout: 300,
     )
   endforeach

@@ -102,8 +102,6 @@ static void it_runs_on_its_cores(void **state)
 	int core = sched_getcpu();
 	cpu_set_t cores;
 
-	if (target.embedded)
-		skip();
 	START(.cores = text("%d", core));
 	assert_return_code(sched_getaffinity(host_pid(), sizeof(cores), &cores), errno);
 	assert_true(CPU_COUNT(&cores) == 1 && CPU_ISSET(core, &cores));
@@ -124,8 +122,6 @@ static void the_network_can_be_allowed(void **state)
 {
 	struct client node;
 
-	if (!strstr(rig.uri, "://"))
-		skip();
 	START(.flags = PMKV_PLUGINS_NETWORK);
 	node = client_open("remote", 0);
 	assert_ok(pmkv_put(node.pool, "k", 1, "fetched", 7, 0));
@@ -166,8 +162,6 @@ static int invoke_without(int call, uint32_t flags)
 
 static void no_sandbox_means_no_plugins(void **state)
 {
-	if (!target.embedded)
-		skip();
 	assert_rc(invoke_without(SCMP_SYS(landlock_create_ruleset), 0), -EOPNOTSUPP);
 	assert_rc(invoke_without(SCMP_SYS(landlock_restrict_self), 0), -ENOEXEC);
 	assert_rc(invoke_without(SCMP_SYS(seccomp), 0), -ENOEXEC);
@@ -178,10 +172,13 @@ static void no_sandbox_means_no_plugins(void **state)
 int test_sandbox(void)
 {
 	const struct CMUnitTest sandbox[] = {
-		TEST(files_are_out_of_reach),	     TEST(processes_are_out_of_reach),
-		TEST(the_host_holds_its_pool_alone), TEST(it_runs_on_its_cores),
-		TEST(a_directory_can_be_allowed),    TEST(the_network_can_be_allowed),
-		TEST(no_sandbox_means_no_plugins),
+		TEST(files_are_out_of_reach),
+		TEST(processes_are_out_of_reach),
+		TEST(the_host_holds_its_pool_alone),
+		TEST_UNLESS(target.embedded, it_runs_on_its_cores),
+		TEST(a_directory_can_be_allowed),
+		TEST_UNLESS(!strstr(rig.uri, "://"), the_network_can_be_allowed),
+		TEST_UNLESS(!target.embedded, no_sandbox_means_no_plugins),
 	};
 
 	return cmocka_run_group_tests(sandbox, NULL, NULL);

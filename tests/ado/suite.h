@@ -68,6 +68,9 @@ extern struct rig rig;
 int rig_setup(void **state);
 int rig_teardown(void **state);
 #define TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)
+/* For a test that some targets have no use for. CMocka passes over an empty entry. */
+#define TEST_UNLESS(condition, name) \
+	(condition) ? (struct CMUnitTest){ 0 } : (struct CMUnitTest)TEST(name)
 
 /* Ends the daemon or the embedded store if there is one, starts another, and opens pool "main". */
 void rig_start(struct config config);

@@ -36,13 +36,14 @@ client_suite = executable(
   dependencies: [pmkv, base, provider, cmocka, ibverbs],
 )
 
+keep_sanitized = [['file', 'disk'], ['shm', 'tmpfs'], ['tcp', 'tmpfs']]
 foreach scheme : ['file', 'shm', 'tcp']
   foreach place : ['disk', 'tmpfs']
     test(
       'client-@0@-@1@'.format(scheme, place),
       client_suite,
       args: [pmkvd, disk_shim, scheme, place],
-      suite: 'client',
+      suite: ['client'] + (sanitized and not keep_sanitized.contains([scheme, place]) ? ['long'] : []),
       timeout: 600,
     )
   endforeach

@@ -28,13 +28,14 @@ crash = executable(
 
 test('crash-devdax', crash, args: ['--medium', 'devdax', '--images', '50000'], timeout: 600)
 
-if get_option('b_sanitize') == 'none' and get_option('optimization') not in ['0', 'g']
+if not sanitized and get_option('optimization') not in ['0', 'g']
   test('crash', crash, args: ['--images', '30000'], timeout: 600)
   test(
     'crash-mutate',
     find_program('mutate'),
     args: meson.project_build_root(),
     depends: [crash, simulator],
+    suite: 'long',
     timeout: 900,
   )
 else

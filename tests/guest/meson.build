@@ -4,7 +4,7 @@ ledger = executable('ledger', 'ledger.c', dependencies: pmkv)
 test(
   'guest',
   find_program('suite'),
-  args: (get_option('b_sanitize') == 'none' ? [] : ['--sanitized']) + [meson.project_build_root()],
+  args: (sanitized ? ['--sanitized'] : []) + [meson.project_build_root()],
   depends: [
     client_suite,
     disk_shim,

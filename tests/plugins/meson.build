@@ -19,7 +19,7 @@ simulated_host = declare_dependency(
   dependencies: [store, media_deps, bsd],
 )
 
-optimised = get_option('b_sanitize') == 'none' and get_option('optimization') not in ['0', 'g']
+optimised = not sanitized and get_option('optimization') not in ['0', 'g']
 
 # Each scenario, with the sources whose flushes it is to show the need of.
 foreach name, sources : {'heap': pds_sources, 'moves': [], 'versioning': versioning_sources}
@@ -42,7 +42,7 @@ foreach name, sources : {'heap': pds_sources, 'moves': [], 'versioning': version
       find_program('mutate'),
       args: [meson.project_build_root(), scenario, sources],
       depends: [program, libpmkv_pds],
-      suite: 'plugins',
+      suite: ['plugins', 'long'],
       timeout: 600,
     )
   endif
