@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "media/journal.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "media/wipe.h"
@@ -130,10 +131,22 @@ void journal_close(struct journal *journal)
 	journal->fd = -1;
 }
 
+static int header_write(const struct journal *journal, const struct journal_header *header)
+{
+	uint8_t *block = aligned_alloc(DISK_BLOCK_BYTES, DISK_BLOCK_BYTES);
+	int rc;
+
+	if (!block)
+		return -ENOMEM;
+	memset(mempcpy(block, header, sizeof(*header)), 0, DISK_BLOCK_BYTES - sizeof(*header));
+	rc = disk_write(journal->fd, block, DISK_BLOCK_BYTES, 0);
+	free(block);
+	return rc;
+}
+
 int journal_activate(struct journal *journal, struct error *err)
 {
 	struct image *image = journal->image;
-	_Alignas(DISK_BLOCK_BYTES) uint8_t block[DISK_BLOCK_BYTES] = { 0 };
 	struct journal_header header = {
 		.magic = JOURNAL_MAGIC,
 		.identity = image->identity,
@@ -142,8 +155,7 @@ int journal_activate(struct journal *journal, struct error *err)
 	int rc;
 
 	header.checksum = checksum_of(&header, 0);
-	memcpy(block, &header, sizeof(header));
-	rc = disk_write(journal->fd, block, sizeof(block), 0);
+	rc = header_write(journal, &header);
 	if (rc)
 		return image_failure(image, rc, "write its journal", err);
 	/* The file and its name are durable before the image says that it needs them. */

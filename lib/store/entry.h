@@ -61,6 +61,7 @@ static inline bool entry_fits(const struct bucket *entry, uint64_t end)
 	if (!(entry->shape & SHAPE_VALUE_OUT))
 		return key_part_len(entry) + inline_value_len(entry) <= PAYLOAD_BYTES;
 	return key_part_len(entry) <= KEY_BESIDE_REF_MAX && entry->value.len <= PMKV_VALUE_MAX &&
+	       !(entry->value.offset % sizeof(uint64_t)) &&
 	       within_heap(end, entry->value.offset, value_extent_bytes(entry->value.len));
 }
 
