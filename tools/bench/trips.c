@@ -24,6 +24,9 @@ struct link {
 	int far_fd;
 };
 
+/* Not on the stack, where AddressSanitizer does not keep its alignment. */
+static struct link link_state;
+
 const struct subject cores_subject = { 0 };
 
 static void relax(const struct link *link)
@@ -135,9 +138,8 @@ static int measure_trips(struct fixture *fixture, const struct probe *probe, str
 
 int measure_memory_trip(struct fixture *fixture, const struct probe *probe, double figures[FIGURES])
 {
-	struct link link = { .near_fd = -1 };
-
-	return measure_trips(fixture, probe, &link, echo_memory, ping_memory, figures);
+	link_state = (struct link){ .near_fd = -1 };
+	return measure_trips(fixture, probe, &link_state, echo_memory, ping_memory, figures);
 }
 
 static int no_delay(int fd)
@@ -147,25 +149,25 @@ static int no_delay(int fd)
 
 int measure_tcp_trip(struct fixture *fixture, const struct probe *probe, double figures[FIGURES])
 {
-	struct link link = { .far_fd = -1 };
 	struct sockaddr_in address;
 	int listener = loopback_listen(&address), rc;
 
+	link_state = (struct link){ .far_fd = -1 };
 	if (listener < 0)
 		return -1;
-	link.near_fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	if (link.near_fd >= 0 &&
-	    !connect(link.near_fd, (struct sockaddr *)&address, sizeof(address)))
-		link.far_fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-	if (link.far_fd < 0 || no_delay(link.near_fd) || no_delay(link.far_fd))
+	link_state.near_fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (link_state.near_fd >= 0 &&
+	    !connect(link_state.near_fd, (struct sockaddr *)&address, sizeof(address)))
+		link_state.far_fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+	if (link_state.far_fd < 0 || no_delay(link_state.near_fd) || no_delay(link_state.far_fd))
 		rc = complain("cannot connect over loopback: %s", strerror(errno));
 	else
-		rc = measure_trips(fixture, probe, &link, echo_tcp, ping_tcp, figures);
+		rc = measure_trips(fixture, probe, &link_state, echo_tcp, ping_tcp, figures);
 
-	if (link.far_fd >= 0)
-		close(link.far_fd);
-	if (link.near_fd >= 0)
-		close(link.near_fd);
+	if (link_state.far_fd >= 0)
+		close(link_state.far_fd);
+	if (link_state.near_fd >= 0)
+		close(link_state.near_fd);
 	close(listener);
 	return rc;
 }
