@@ -9,8 +9,8 @@
 #define SPIN_NS		(20 * NS_PER_US)  /* before the first yield */
 #define AWAKE_NS	(150 * NS_PER_US) /* before sleeping: a few times the cost of a wake-up */
 #define SPINS_PER_CALL	16U
-#define SWITCH_NS	1500U		  /* a yield this long ran another thread */
-#define CROWDED_YIELDS	256U		  /* quick ones in a row show that the core is ours again */
+#define SWITCH_NS	1500U		  /* a yield this long may have run another thread */
+#define CROWDED_YIELDS	256U		  /* before asking again whether the core is shared */
 #define SLICE_NS	(700 * NS_PER_US) /* a yield this long ran a thread that does not yield */
 #define LOST_SLICES_MAX 3U		  /* in a row, before yielding is given up */
 #define NO_YIELD_NS	(100 * NS_PER_MS) /* for this long */
@@ -90,11 +90,14 @@ static void yield(struct pv_cq *cq, uint64_t start_ns)
 		if (was_switched(cq) && ++cq->lost_slices >= LOST_SLICES_MAX)
 			cq->no_yield_ns = end_ns + NO_YIELD_NS;
 		cq->crowded = 0;
-	} else if (end_ns - start_ns >= SWITCH_NS) {
+		return;
+	}
+	if (cq->crowded ? --cq->crowded : end_ns - start_ns < SWITCH_NS)
+		return;
+	/* An interrupt makes a yield long too, and needless yields slow every round trip. */
+	if (was_switched(cq)) {
 		cq->crowded = CROWDED_YIELDS;
 		cq->lost_slices = 0;
-	} else if (cq->crowded) {
-		cq->crowded--;
 	}
 }
 
