@@ -92,13 +92,13 @@ static void yield(struct pv_cq *cq, uint64_t start_ns)
 		cq->crowded = 0;
 		return;
 	}
+	if (end_ns - start_ns >= SWITCH_NS)
+		cq->lost_slices = 0;
 	if (cq->crowded ? --cq->crowded : end_ns - start_ns < SWITCH_NS)
 		return;
 	/* An interrupt makes a yield long too, and needless yields slow every round trip. */
-	if (was_switched(cq)) {
+	if (was_switched(cq))
 		cq->crowded = CROWDED_YIELDS;
-		cq->lost_slices = 0;
-	}
 }
 
 static void sleep_until(struct pv_cq *cq, uint64_t deadline_ns)

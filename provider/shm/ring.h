@@ -51,6 +51,8 @@ static inline bool ring_readable(const struct ring_reader *reader)
 {
 	_Atomic uint64_t *word = ring_word(reader->data, reader->position);
 
+	/* A short put fills two lines, and their misses then overlap. */
+	__builtin_prefetch(ring_word(reader->data, reader->position + LINE_BYTES));
 	return reader->left || atomic_load_explicit(word, memory_order_relaxed) >> 32 ==
 				       ring_stamp(reader->position);
 }
