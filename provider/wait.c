@@ -12,7 +12,7 @@
 #define SWITCH_NS	1500U		  /* a yield this long may have run another thread */
 #define CROWDED_YIELDS	256U		  /* before asking again whether the core is shared */
 #define SLICE_NS	(700 * NS_PER_US) /* a yield this long ran a thread that does not yield */
-#define LOST_SLICES_MAX 3U		  /* in a row, before yielding is given up */
+#define LOST_SLICES_MAX 16U /* in a row, before yielding is given up; a busy shard causes a few */
 #define NO_YIELD_NS	(100 * NS_PER_MS) /* for this long */
 #define LONG_SPIN_NS	(60 * NS_PER_US)  /* meanwhile; outlasts the peer's wake-up */
 
