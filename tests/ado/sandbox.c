@@ -177,7 +177,8 @@ int test_sandbox(void)
 		TEST(the_host_holds_its_pool_alone),
 		TEST_UNLESS(target.embedded, it_runs_on_its_cores),
 		TEST(a_directory_can_be_allowed),
-		TEST_UNLESS(!strstr(rig.uri, "://"), the_network_can_be_allowed),
+		TEST_UNLESS(target.embedded || strcmp(target.scheme, "shm") == 0,
+			    the_network_can_be_allowed),
 		TEST_UNLESS(!target.embedded, no_sandbox_means_no_plugins),
 	};
 
