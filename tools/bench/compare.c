@@ -66,7 +66,8 @@ static int choose_rows(struct report *report)
 {
 	char dir[SCRATCH_BYTES];
 
-	for (const struct row *row = rows; row < rows + row_count; row++) {
+	for (size_t i = 0; i < row_count(); i++) {
+		const struct row *row = row_at(i);
 		struct outcome *outcome = &report->outcomes[report->outcome_count];
 
 		if (!options_choose(&report->options, row->name))
@@ -168,14 +169,14 @@ static int compare(const struct options *options)
 	int rc;
 
 	if (options->list) {
-		for (const struct row *row = rows; row < rows + row_count; row++)
-			if (options_choose(options, row->name))
-				printf("%-15s %s\n", row->name, row->title);
+		for (size_t i = 0; i < row_count(); i++)
+			if (options_choose(options, row_at(i)->name))
+				printf("%-15s %s\n", row_at(i)->name, row_at(i)->title);
 		return 0;
 	}
 
 	cmp = calloc(1, sizeof(*cmp));
-	outcomes = calloc(row_count, sizeof(*outcomes));
+	outcomes = calloc(row_count(), sizeof(*outcomes));
 	if (cmp && outcomes) {
 		cmp->report = (struct report){ .options = *options, .outcomes = outcomes };
 		rc = run_comparison(cmp);
@@ -189,7 +190,7 @@ static int compare(const struct options *options)
 
 static const char *row_name(size_t index)
 {
-	return index < row_count ? rows[index].name : NULL;
+	return index < row_count() ? row_at(index)->name : NULL;
 }
 
 const struct command compare_command = { "compare", row_name, compare };

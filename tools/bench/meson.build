@@ -22,6 +22,7 @@ pmkv_bench = executable(
   'report.c',
   'rows.c',
   'run.c',
+  'topics.c',
   'trips.c',
   'valkey.c',
   dependencies: [bench_workload, bsd, dependency('lmdb'), pmem2, threads],

@@ -177,7 +177,8 @@ struct row {
 	bool charted;
 };
 
-extern const struct row rows[];
-extern const size_t row_count;
+/* NULL past the last. */
+const struct row *row_at(size_t index);
+size_t row_count(void);
 
 #endif

@@ -1,19 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/*
- * The comparison, as data. To add a row, name a stage, a probe on it, and what
- * the probe is held against. A fixture stays up until the last row that needs it.
- */
-#include "probe.h"
+/* The rows of the store itself, and the floors. */
+#include "rows.h"
 
-#define SLOW_ROUNDS  3
 #define LINE_BYTES   64
 #define LINES_A_KEY  2		 /* the floors' lines, a little more than the index has */
 #define DIRECT_SCALE (256 / 1e6) /* 256 values by default: far more than a cache holds */
 
 /* clang-format off */
-
-#define TCP	 .transport = TRANSPORT_TCP
-#define EMBEDDED .transport = TRANSPORT_EMBEDDED
 
 static const struct stage
 	cores = { .subject = &cores_subject },
@@ -50,22 +43,6 @@ static const struct stage
 	lmdb_untuned = { .subject = &lmdb_subject, .untuned = true },
 	lmdb_disk = { .subject = &lmdb_subject, .disk = true };
 
-#define PUT(n)	  .job = { .depth = (n) }
-#define GET(n)	  .job = { .depth = (n), .get_percent = 100 }
-#define BATCH(n)  .job = { .depth = (n), .get_percent = 100, .batched = true }
-#define YCSB(get) .job = { .depth = 32, .get_percent = (get), .order = ORDER_ZIPFIAN }
-#define INSERT(n) .job = { .depth = (n), .order = ORDER_NEW }
-#define SAME_KEY(n) .job = { .depth = (n), .calls = CALLS_SAME_KEY }
-#define KEY_SET(n)  .job = { .depth = (n), .calls = CALLS_KEY_SET }
-#define SLOW	  .rounds_max = SLOW_ROUNDS
-#define SUSTAINED .stretch = 25, SLOW /* long enough to hold checkpoints */
-
-/* A probe that only one row uses. */
-#define PROBE(stage, ...)  (&(const struct probe){ &(stage), __VA_ARGS__ })
-#define PMKV(stage, ...)   PROBE(stage, measure_pmkv, __VA_ARGS__)
-#define VALKEY(stage, ...) PROBE(stage, measure_valkey, __VA_ARGS__)
-#define LMDB(stage, ...)   PROBE(stage, measure_lmdb, __VA_ARGS__)
-
 static const struct probe
 	memory_trip = { .stage = &cores, .measure = measure_memory_trip },
 	tcp_trip = { .stage = &cores, .measure = measure_tcp_trip },
@@ -84,21 +61,10 @@ static const struct probe
 	bulk_by_shm = { .stage = &shm_bulk, measure_bulk, GET(1), SLOW },
 	bulk_by_tcp = { .stage = &tcp_bulk, measure_bulk, GET(1), SLOW };
 
-#define AT_LEAST(x) .bound = BOUND_AT_LEAST, .target = (x)
-#define AT_MOST(x)  .bound = BOUND_AT_MOST, .target = (x)
-#define CHARTED	    .charted = true
-#define FLOOR	    .against = "floor"
-
-#define TERM(p, f)  { .probe = (p), .figure = (f) }
-#define ONE(u, p, f)	     .unit = (u), .terms = { TERM(p, f) }
-#define TWO(u, p, f, q, g)   .unit = (u), .terms = { TERM(p, f), TERM(q, g) }
-#define RATES(p, q)	     TWO(UNIT_PER_S, p, OPS_PER_S, q, OPS_PER_S)
-#define TIMES(p, q)	     TWO(UNIT_NS, p, NS_PER_OP, q, NS_PER_OP)
-#define BANDWIDTHS(p, q)     TWO(UNIT_BYTES_PER_S, p, BYTES_PER_S, q, BYTES_PER_S)
 #define TRIP_AND_PERSISTS(p) .unit = UNIT_NS, .terms = { \
 	TERM(p, NS_PER_OP), TERM(&memory_trip, NS_PER_OP), { &line_persist, NS_PER_OP, 2 } }
 
-const struct row rows[] = {
+static const struct row rows[] = {
 	{ "floor-shm-trip", "Polled round trip through shared memory",
 	  ONE(UNIT_NS, &memory_trip, NS_PER_OP) },
 	{ "floor-read", "Read a random cache line",
@@ -236,4 +202,4 @@ const struct row rows[] = {
 
 /* clang-format on */
 
-const size_t row_count = ARRAY_SIZE(rows);
+const struct topic store_topic = { rows, ARRAY_SIZE(rows) };

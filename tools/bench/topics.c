@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: BSD-3-Clause
+/* The topics that this build measures, in the order of the report. */
+#include "rows.h"
+
+extern const struct topic store_topic;
+
+static const struct topic *const topics[] = {
+	&store_topic,
+};
+
+const struct row *row_at(size_t index)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(topics); i++) {
+		if (index < topics[i]->count)
+			return &topics[i]->rows[index];
+		index -= topics[i]->count;
+	}
+	return NULL;
+}
+
+size_t row_count(void)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(topics); i++)
+		count += topics[i]->count;
+	return count;
+}
