@@ -101,6 +101,159 @@ int pmkv_tx_commit(struct pmkv_heap *heap);
 /** pmkv_tx_abort() - undo the transaction, if one is open */
 void pmkv_tx_abort(struct pmkv_heap *heap);
 
+/*
+ * Three structures of a fixed size. Each change is durable when its call returns.
+ *
+ * Their open functions keep neither @region nor @config, and leave @out untouched
+ * on failure. With a @config they make the structure if the region is all zeros;
+ * with none, that gives -ENOENT. Otherwise they fail as pmkv_heap_open() does, or
+ * with -EINVAL if @config has other sizes of key or value than the structure.
+ * Their close functions take NULL. Align a region to 128 bytes for speed.
+ */
+
+#define PMKV_ITEM_MAX 65536U /* bytes in a key, or in a value */
+
+/* A cuckoo hash table */
+
+struct pmkv_table;
+
+/* From bucket_slots on, 0 chooses the default. */
+struct pmkv_table_config {
+	uint32_t size;
+	uint32_t key_bytes;
+	uint32_t value_bytes;	    /* may be 0 */
+	uint32_t bucket_slots;	    /* 7; up to 8 */
+	uint32_t moves;		    /* 1; up to 8. Entries that an insert may move. */
+	uint32_t overflow_permille; /* 30; up to 500. The overflow table's share of the room. */
+	uint32_t overflow_slots;    /* 7; up to 8 */
+	uint32_t overflow_moves;    /* 8; up to 8 */
+	uint64_t seed;		    /* random */
+};
+
+/** pmkv_table_bytes() - the size of a region with at least @slots; 0 if there is none */
+size_t pmkv_table_bytes(const struct pmkv_table_config *config, uint64_t slots);
+
+int pmkv_table_open(const struct pmkv_region *region, const struct pmkv_table_config *config,
+		    struct pmkv_table **out);
+void pmkv_table_close(struct pmkv_table *table);
+
+/** pmkv_table_get() - copy a key's value to @value, unless that is NULL; or -ENOENT */
+int pmkv_table_get(const struct pmkv_table *table, const void *key, void *value);
+
+/** pmkv_table_insert() - add an entry; or -EEXIST, or -ENOSPC */
+int pmkv_table_insert(struct pmkv_table *table, const void *key, const void *value);
+
+/** pmkv_table_update() - replace a key's value, even in a full table; or -ENOENT */
+int pmkv_table_update(struct pmkv_table *table, const void *key, const void *value);
+
+/** pmkv_table_remove() - remove an entry; or -ENOENT */
+int pmkv_table_remove(struct pmkv_table *table, const void *key);
+
+/** pmkv_table_iterate() - call @visit, which may only remove, for each entry until it is not 0 */
+int pmkv_table_iterate(const struct pmkv_table *table,
+		       int (*visit)(const void *key, const void *value, void *arg), void *arg);
+
+struct pmkv_table_info {
+	uint32_t size;
+	uint32_t key_bytes;
+	uint32_t value_bytes;
+	uint32_t reserved;
+	uint64_t slots;
+	uint64_t count;
+	uint64_t overflow_count; /* those of the entries that are in the overflow table */
+};
+
+/** pmkv_table_check() - verify each entry's place, and fill in @info, whose size is set */
+int pmkv_table_check(const struct pmkv_table *table, struct pmkv_table_info *info);
+
+/* A nameless store, which chooses the keys. In a vector, the values lie side by side. */
+
+struct pmkv_nameless;
+
+struct pmkv_nameless_config {
+	uint32_t size;
+	uint32_t value_bytes;
+};
+
+/** pmkv_nameless_bytes() - the size of a region for exactly @capacity; 0 if there is none */
+size_t pmkv_nameless_bytes(const struct pmkv_nameless_config *config, uint32_t capacity);
+
+int pmkv_nameless_open(const struct pmkv_region *region, const struct pmkv_nameless_config *config,
+		       struct pmkv_nameless **out);
+void pmkv_nameless_close(struct pmkv_nameless *store);
+
+/** pmkv_nameless_insert() - add all of @count values or none, and give their @keys; or -ENOSPC */
+int pmkv_nameless_insert(struct pmkv_nameless *store, size_t count, const void *values,
+			 uint32_t *keys);
+
+/**
+ * pmkv_nameless_peek() - give the @keys that the next @count values will get; or -ENOSPC
+ *
+ * Record them before the insert, and a crash cannot lose track of them. A new
+ * store gives 0, 1, 2 and so on.
+ */
+int pmkv_nameless_peek(const struct pmkv_nameless *store, size_t count, uint32_t *keys);
+
+/** pmkv_nameless_get() - copy @count values; -ENOENT if any key has none */
+int pmkv_nameless_get(const struct pmkv_nameless *store, size_t count, const uint32_t *keys,
+		      void *values);
+
+/** pmkv_nameless_at() - a value's address, or NULL; who changes it there keeps it consistent */
+void *pmkv_nameless_at(const struct pmkv_nameless *store, uint32_t key);
+
+/** pmkv_nameless_update() - replace @count values, in order and each atomically; or -ENOENT */
+int pmkv_nameless_update(struct pmkv_nameless *store, size_t count, const uint32_t *keys,
+			 const void *values);
+
+/** pmkv_nameless_free() - free all of @count keys or none; -ENOENT if one is free, or repeated */
+int pmkv_nameless_free(struct pmkv_nameless *store, size_t count, const uint32_t *keys);
+
+struct pmkv_nameless_info {
+	uint32_t size;
+	uint32_t value_bytes;
+	uint32_t capacity; /* every key is less */
+	uint32_t count;
+};
+
+/** pmkv_nameless_info() - fill in @info, whose size is set */
+int pmkv_nameless_info(const struct pmkv_nameless *store, struct pmkv_nameless_info *info);
+
+/** pmkv_nameless_check() - verify the whole list of free keys; or -EUCLEAN */
+int pmkv_nameless_check(const struct pmkv_nameless *store);
+
+/* A blocked Bloom filter. In a vector, the keys lie side by side. */
+
+struct pmkv_filter;
+
+/* From entry_bits on, 0 chooses the default. */
+struct pmkv_filter_config {
+	uint32_t size;
+	uint32_t key_bytes;
+	uint32_t entry_bits; /* 11; from 2 to 32 */
+	uint32_t reserved;   /* zero */
+	uint64_t seed;	     /* random */
+};
+
+/** pmkv_filter_bytes() - the size of a region for @entries; 0 if there is none */
+size_t pmkv_filter_bytes(const struct pmkv_filter_config *config, uint64_t entries);
+
+int pmkv_filter_open(const struct pmkv_region *region, const struct pmkv_filter_config *config,
+		     struct pmkv_filter **out);
+void pmkv_filter_close(struct pmkv_filter *filter);
+
+/** pmkv_filter_add() - add @count keys. A filter is never full: its answers only get worse. */
+int pmkv_filter_add(struct pmkv_filter *filter, size_t count, const void *keys);
+
+/**
+ * pmkv_filter_test() - look up @count keys, and return how many may have been added
+ * @maybe: NULL, or receives 1 for each of those keys, and 0 for each that certainly was not
+ */
+size_t pmkv_filter_test(const struct pmkv_filter *filter, size_t count, const void *keys,
+			uint8_t *maybe);
+
+/** pmkv_filter_clear() - forget every key; a crash may leave some */
+int pmkv_filter_clear(struct pmkv_filter *filter);
+
 #ifdef __cplusplus
 }
 #endif

@@ -12,7 +12,7 @@ static int head_check(const struct pmkv_heap *heap)
 	const struct heap_head *head = heap->head;
 
 	if (!head->magic)
-		return pmkv__region_blank(&heap->region) ? 0 : -EMEDIUMTYPE;
+		return pmkv__all_zero(heap->base, heap->region.len) ? 0 : -EMEDIUMTYPE;
 	if (head->magic % (UINT64_C(1) << HEAP_MAGIC_BITS) != HEAP_MAGIC)
 		return -EMEDIUMTYPE;
 	if (head->magic != MAGIC_WORD || head->features)

@@ -1,8 +1,10 @@
 # Static, so that a plugin is one file, and the sandbox need let it load no other.
+fixed_sources = files('filter.c', 'fixed.c', 'nameless.c', 'table.c', 'table_insert.c')
 pds_sources = files('blocks.c', 'heap.c', 'log.c', 'region.c')
 libpmkv_pds = static_library(
   'pmkv-pds',
   pds_sources,
+  fixed_sources,
   include_directories: private_headers,
   dependencies: xxhash.partial_dependency(compile_args: true),
   pic: true,

@@ -10,7 +10,7 @@
 /* No struct will grow to this; a size past it was never set. */
 #define STRUCT_BYTES_MAX 4096U
 
-static bool all_zero(const uint8_t *bytes, size_t len)
+bool pmkv__all_zero(const uint8_t *bytes, size_t len)
 {
 	return !len || (!bytes[0] && !memcmp(bytes, bytes + 1, len - 1));
 }
@@ -21,7 +21,7 @@ int pmkv__sized_check(const void *theirs, size_t our_size)
 
 	if (!size || *size < our_size || *size > STRUCT_BYTES_MAX)
 		return -EINVAL;
-	return all_zero((const uint8_t *)theirs + our_size, *size - our_size) ? 0 : -E2BIG;
+	return pmkv__all_zero((const uint8_t *)theirs + our_size, *size - our_size) ? 0 : -E2BIG;
 }
 
 int pmkv__region_check(const struct pmkv_region *region, size_t min_len)
@@ -39,11 +39,6 @@ int pmkv__region_check(const struct pmkv_region *region, size_t min_len)
 	if (!region->data || (!region->flags && (uintptr_t)region->data % REGION_ALIGN))
 		return -EINVAL;
 	return 0;
-}
-
-bool pmkv__region_blank(const struct pmkv_region *region)
-{
-	return all_zero(region->data, region->len);
 }
 
 uint64_t pmkv__hash(const void *data, size_t len, uint64_t seed)

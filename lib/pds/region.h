@@ -15,7 +15,7 @@
 /* Checks one of the caller's structs, which starts with its size. */
 int pmkv__sized_check(const void *theirs, size_t our_size);
 int pmkv__region_check(const struct pmkv_region *region, size_t min_len);
-bool pmkv__region_blank(const struct pmkv_region *region);
+bool pmkv__all_zero(const uint8_t *bytes, size_t len);
 uint64_t pmkv__hash(const void *data, size_t len, uint64_t seed);
 
 static inline void region_flush(const struct pmkv_region *region, const void *addr, size_t len)
