@@ -18,3 +18,5 @@ versioning = shared_module(
   install: true,
   install_dir: plugin_dir,
 )
+
+subdir('dedup')

@@ -9,8 +9,9 @@
  * that fails or is cut short leaves each of its blocks wholly old or wholly new.
  * A key that is missing is an empty store, and erasing the key frees everything.
  *
- * Addresses and counts are in blocks. Calls return 0 or -errno as pmkv_invoke()
- * does, notably -EMEDIUMTYPE (the key holds something else), -EUCLEAN (damaged)
+ * Addresses and counts are in blocks. Calls that only read work on a handle with
+ * PMKV_RDONLY. All return 0 or -errno as pmkv_invoke() does, notably
+ * -EMEDIUMTYPE (the key holds something else), -EUCLEAN (damaged)
  * and -ENOMSG (the pool's plugins do not include dedup).
  */
 #ifndef PMKV_DEDUP_H
@@ -32,7 +33,17 @@ struct pmkv_dedup {
 	struct pmkv_pool *pool;
 	const void *key;
 	size_t key_len;
+	uint64_t writer; /* 0, or see pmkv_dedup_claim() */
 };
+
+/**
+ * pmkv_dedup_claim() - make the store if it is missing, and shut out earlier writers
+ *
+ * It records @store's writer, durably; -ECANCELED if a higher one is there. With any
+ * other writer but 0, writes and trims then give -ECANCELED. And with a writer,
+ * a key that is missing gives -ENOENT. An existing store needs no free space for this.
+ */
+PMKV_API int pmkv_dedup_claim(const struct pmkv_dedup *store);
 
 /** pmkv_dedup_write() - set @count blocks, durably; one of zeros becomes a hole. Or -ENOSPC. */
 PMKV_API int pmkv_dedup_write(const struct pmkv_dedup *store, uint64_t address, size_t count,
