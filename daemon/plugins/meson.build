@@ -20,3 +20,13 @@ versioning = shared_module(
 )
 
 subdir('dedup')
+subdir('cdp')
+cdp = shared_module(
+  'cdp',
+  cdp_sources,
+  name_prefix: '',
+  dependencies: [pmkv, cdp_hash, threads],
+  install: true,
+  install_dir: plugin_dir,
+  install_rpath: '$ORIGIN/..',
+)

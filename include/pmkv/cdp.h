@@ -45,6 +45,17 @@ struct pmkv_cdp {
 	 * restore whose time is not after the index's newest_ns gives -EALREADY.
 	 */
 	uint64_t now_ns;
+	/*
+	 * pmkv_cdp_configure() stores this, and gives -ECANCELED if a higher one is
+	 * stored. So do an update, a restore and a release with any but the stored one.
+	 */
+	uint64_t writer;
+	/*
+	 * NULL, or runs each invocation as pmkv_run() would, in place of conn: on
+	 * several replicas, say. A now_ns of 0 then means this process's clock.
+	 */
+	int (*run)(struct pmkv_op *op, void *arg);
+	void *arg;
 };
 
 #define PMKV_CDP_RECLAIM (1U << 0) /* keep aged records until pmkv_cdp_release() */
@@ -74,6 +85,8 @@ struct pmkv_cdp_info {
 	uint64_t keep_ns;
 	uint64_t keep_quanta;
 	uint64_t quantum_records;
+	uint64_t writer;
+	uint64_t now_ns; /* the time of this call */
 	uint64_t created_ns;
 	uint64_t oldest_ns;   /* every instant from this one on is retained */
 	uint64_t newest_ns;   /* of the last change, or oldest_ns if that is later */
@@ -102,6 +115,7 @@ struct pmkv_cdp_write {
  * @time_ns: NULL, or receives that instant, which is later than any before it
  *
  * Return: 0 or -errno, notably -ENOSPC (nothing was recorded, and nothing dropped).
+ * After that there is still room for 512 records that are holes or restores.
  */
 PMKV_API int pmkv_cdp_update(const struct pmkv_cdp *index, const struct pmkv_cdp_write *writes,
 			     size_t count, uint64_t *time_ns);
