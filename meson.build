@@ -43,6 +43,8 @@ public_headers = include_directories('include')
 private_headers = include_directories('include', 'lib', 'provider')
 install_headers('include/pmkv/plugin.h', 'include/pmkv/device.h', 'include/pmkv/pmkv.h', subdir: 'pmkv')
 
+install_headers('include/pmkv/snapshot.h', subdir: 'pmkv')
+
 # From the bottom up: each layer may use those before it.
 subdir('lib/base')
 subdir('provider')

@@ -47,6 +47,8 @@ library_pages = {
   'pmkv_put': ['pmkv_erase'],
   'pmkv_region_init': [],
   'pmkv_run': [],
+  'pmkv_salvage': [],
+  'pmkv_snapshot': ['pmkv_restore'],
   'pmkv_stats': [],
   'pmkv_submit': ['pmkv_fd', 'pmkv_poll'],
   'pmkv_tx_begin': ['pmkv_tx_abort', 'pmkv_tx_add', 'pmkv_tx_alloc', 'pmkv_tx_commit', 'pmkv_tx_free'],

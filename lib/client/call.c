@@ -90,7 +90,7 @@ void call_explain(struct pmkv_conn *conn, const struct call *call, int rc, const
 	struct waiter *waiter = call->waiter;
 
 	if (waiter) {
-		if (waiter->rc && waiter->failed < call->op)
+		if (waiter->rc && waiter->failed <= call->op)
 			return;
 		waiter->rc = rc;
 		waiter->failed = call->op;

@@ -7,7 +7,8 @@
 #include "media/layout.h"
 #include "media/names.h"
 
-#define CURE_DAMAGE "restore the pool's files from a backup, or delete the pool"
+#define CURE_DAMAGE \
+	"restore the pool's files from a backup, or copy out what is left with pmkvadm salvage"
 
 /* Where images are kept. */
 struct place {
@@ -66,6 +67,9 @@ int label_write(struct image *image, uint64_t ring_bytes, struct error *err);
 
 /* Checks an open image, and reads its size and state. It writes nothing. */
 int label_read(struct image *image, struct error *err);
+
+/* The last step of that, which needs only image->identity. */
+int label_read_state(struct image *image, struct error *err);
 
 /* Makes image->state durable. The image has been synced since it was opened. */
 int label_save_state(struct image *image, struct error *err);

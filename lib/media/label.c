@@ -87,7 +87,7 @@ static bool state_is_sound(const struct image *image, const struct state *state)
 	       state->ring_bytes % DISK_BLOCK_BYTES == 0 && state->tail % DISK_BLOCK_BYTES == 0;
 }
 
-static int read_state(struct image *image, struct error *err)
+int label_read_state(struct image *image, struct error *err)
 {
 	struct state copies[STATE_COPIES];
 	bool found = false;
@@ -128,5 +128,5 @@ int label_read(struct image *image, struct error *err)
 	rc = check_label(image, &label, err);
 	if (rc)
 		return rc;
-	return image->size ? read_state(image, err) : damaged(image, "is truncated", err);
+	return image->size ? label_read_state(image, err) : damaged(image, "is truncated", err);
 }

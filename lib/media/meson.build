@@ -1,4 +1,4 @@
-# All but disk.c, in whose place the power-loss simulator links its own disk.
+# All that make no system call on a file: the power-loss simulator links its own disk with them.
 media_sources = files(
   'anonymous.c',
   'catalog.c',
@@ -30,6 +30,6 @@ media_sources = files(
 media_deps = [base, daxctl, ndctl, pmem2]
 
 media = declare_dependency(
-  link_with: static_library('media', media_sources, 'disk.c', dependencies: media_deps),
+  link_with: static_library('media', media_sources, 'disk.c', 'remains.c', dependencies: media_deps),
   dependencies: media_deps,
 )

@@ -24,7 +24,8 @@ static int handle_open(struct call *call, struct pool *pool)
 	for (uint32_t i = 0; i < WIRE_HANDLES_MAX; i++) {
 		if (handles[i].pool)
 			continue;
-		handles[i] = (struct handle){ pool, call->request->flags & PMKV_RDONLY };
+		handles[i] = (struct handle){ .pool = pool,
+					      .read_only = call->request->flags & PMKV_RDONLY };
 		pool->users++;
 		call->reply->result = i;
 		return 0;
@@ -41,6 +42,7 @@ void handle_close(struct session *session, struct handle *handle)
 		if (grant->state != GRANT_FREE && grant->handle == handle)
 			grant_free(session, grant, false);
 	}
+	copies_abandon(handle);
 	handle->pool->users--;
 	handle->pool = NULL;
 }

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/vm.h"
+#include "store/snapshot.h"
 
 #define RETRY_NS      NS_PER_S /* after it could not start */
 #define LAST_WORDS_NS NS_PER_S /* from a kill, for its channel to close */
@@ -156,7 +157,8 @@ static void host_start(struct host *host)
 
 	/* First, so that the rebuild does not count against a plugin's time. */
 	pool_touch(host->shard, pool);
-	if (!pool->failed && store_usage(pool->store, &usage)) {
+	if (!pool->failed &&
+	    (store_usage(pool->store, &usage) || snapshots_save_own(pool->store))) {
 		pool_set_working(host->shard, pool, true);
 		return;
 	}
@@ -256,6 +258,9 @@ static void host_watch(struct host *host)
 
 static void host_step(struct host *host)
 {
+	bool held = host->held;
+
+	host->held = false;
 	if (!STAILQ_EMPTY(&host->results))
 		results_deliver(host);
 	if (host->ep)
@@ -267,6 +272,8 @@ static void host_step(struct host *host)
 	if (!host->pool->users) {
 		works_restart(host);
 		host_free(host);
+	} else if (held) {
+		host->shard->progress = true;
 	} else if (host->wanted || host->end) {
 		host_start(host);
 	}
@@ -300,7 +307,7 @@ static void host_send(struct host *host)
 {
 	struct shard *shard = host->shard;
 
-	if (!host->pool->users && host->state == HOST_READY && !host->end) {
+	if ((!host->pool->users || host->held) && host->state == HOST_READY && !host->end) {
 		host->state = HOST_STOPPING;
 		host->order_due = true;
 	}

@@ -111,6 +111,7 @@ struct host {
 	struct pv_ep *ep;
 	int pidfd;
 	bool wanted;
+	bool held;	/* a request needs it stopped, and says so in every round */
 	bool order_due; /* ADO_START or ADO_STOP is yet to be sent */
 	bool sending;	/* orders */
 	bool sending_layout;

@@ -67,6 +67,8 @@ struct job {
 struct handle {
 	struct pool *pool; /* NULL if free */
 	bool read_only;
+	struct snapshot *snapshot; /* that it is reading, or NULL */
+	struct restore *restore;   /* NULL until it first restores */
 };
 
 enum grant_state {
@@ -248,6 +250,11 @@ int await_stray_host(struct job *job);
 /* search.c */
 int serve_search(struct call *call);
 void page_add(struct call *call, const struct wire_entry *entry, const void *key);
+
+/* snapshot.c */
+int serve_snapshot(struct call *call);
+int serve_restore(struct call *call);
+void copies_abandon(struct handle *handle);
 
 /* admin.c */
 int serve_pool_open(struct call *call);

@@ -18,6 +18,7 @@ shard = declare_dependency(
     'serve.c',
     'session.c',
     'shard.c',
+    'snapshot.c',
     'spawn.c',
     'work.c',
     c_args: '-DPMKV_LIBDIR="@0@"'.format(get_option('libdir')),

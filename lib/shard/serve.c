@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* Serving a session's requests in order: prefetch, dispatch, reply. */
 #include "shard/internal.h"
+#include "wire/piece.h"
 
 /* Requests whose cache misses overlap. */
 #define WINDOW_REQUESTS 32U
@@ -158,6 +159,8 @@ static const struct {
 	[WIRE_FIND] = { serve_search, 0, true },
 	[WIRE_ITERATE] = { serve_search, 0, true },
 	[WIRE_POOL_MAP] = { serve_pool_map, 0, true },
+	[WIRE_SNAPSHOT] = { serve_snapshot, 0, true },
+	[WIRE_RESTORE] = { serve_restore, WIRE_PIECE_FLAGS, true },
 };
 
 /* Checks what all requests share, and finds the pool. */

@@ -29,6 +29,8 @@ static int target_find(struct store *store, const struct store_key *key, bool wr
 	if (rc)
 		return rc;
 	target->hop = index_find(store, &target->home, key, &target->item);
+	if (unlikely(!LIST_EMPTY(&store->snapshots)) && write && target->hop >= 0)
+		return snapshots_save(store, &target->item);
 	return target->hop >= 0 || target->hop == -ENOENT ? 0 : target->hop;
 }
 

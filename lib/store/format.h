@@ -71,7 +71,20 @@ static_assert(offsetof(struct header, chunks) == 64, "format changed");
 static_assert(offsetof(struct header, redo) == 4096, "format changed");
 static_assert(HEADER_OFFSET + sizeof(struct header) <= CHUNK_BYTES, "the header must fit");
 
-/* The chunk table has a sealed word for each chunk: its use in the low 8 bits. */
+static inline uint64_t header_sum(const struct header *header)
+{
+	return hash64(header, offsetof(struct header, sum), 0);
+}
+
+static inline uint64_t records_sum(const struct header *header, uint64_t count)
+{
+	return hash64(header->redo, count * sizeof(*header->redo), 0);
+}
+
+/*
+ * The chunk table has a sealed word for each chunk: its use in the low 8 bits. The
+ * first and the last, whose use is fixed, hold the halves of a spare copy of the seed.
+ */
 enum chunk_use {
 	CHUNK_UNUSED = 0,
 	CHUNK_HEAP = 1,	   /* entries may point into it */

@@ -130,6 +130,7 @@ struct store {
 	uint64_t allocations;
 
 	LIST_HEAD(, store_pin) pins;
+	LIST_HEAD(, snapshot) snapshots;
 	struct heap heap;
 	struct batch batch;
 	struct error err;
@@ -173,7 +174,7 @@ static inline int store_damage(struct store *store, const char *what, const void
 {
 	error_set(&store->err,
 		  "the pool is damaged: %s, at offset %" PRIu64
-		  "; check the pool, and restore what is lost from a dump",
+		  "; check the pool, and salvage it or restore it from a dump",
 		  what, offset_of(store, addr));
 	return -EUCLEAN;
 }
@@ -246,11 +247,19 @@ static inline struct value_ref item_ref(const struct store *store, const struct 
 
 /* owners.c: plugins' allocations, by owner. */
 int owners_learn(struct store *store, const struct store_item *item);
+int owners_add(struct store *store, uint64_t *id);
+int owners_adopt(struct store *store, const struct allocation_key *name,
+		 const struct store_extent *extent);
 void owners_orphan(struct store *store, uint64_t id);
 void owners_sweep(struct store *store);
 void owners_free(struct store *store);
 
+/* snapshot.c: before a key changes, or its value or allocations do. */
+bool snapshots_need(const struct store *store, const struct store_item *item);
+int snapshots_save(struct store *store, const struct store_item *item);
+
 /* raw.c */
+int raw_reserve(struct store *store, uint32_t len, struct store_extent *extent);
 int raw_renew(struct store *store, struct store_op *op, const struct store_item *item);
 int raw_put(struct store *store, struct store_op *op, const struct store_extent *extent);
 

@@ -8,6 +8,7 @@
 
 #include "store/internal.h"
 #include "store/raw.h"
+#include "store/snapshot.h"
 
 #define SWEEP_SLICE 128U
 
@@ -196,23 +197,40 @@ void owners_free(struct store *store)
 	}
 }
 
+/* Makes an owner, which lives until an entry is it or owners_orphan() is called. */
+int owners_add(struct store *store, uint64_t *id)
+{
+	struct owner *owner = owner_get(store, version_next(store));
+
+	if (!owner)
+		return no_memory(store);
+	owner_set_lives(store, owner, true);
+	*id = owner->id;
+	return 0;
+}
+
 /* Makes a raw value an owner, before any allocation names it. */
 static int owner_create(struct store *store, const struct store_key *key,
 			const struct store_item *item, uint64_t *id)
 {
-	struct store_op op = { .key = *key, .owner = version_next(store) };
-	struct owner *owner = owner_get(store, op.owner);
-	int rc = owner ? raw_renew(store, &op, item) : no_memory(store);
+	struct store_op op = { .key = *key };
+	int rc = owners_add(store, &op.owner);
 
+	if (rc)
+		return rc;
+	rc = raw_renew(store, &op, item);
 	if (rc) {
-		if (owner && RB_EMPTY(&owner->members))
-			owner_remove(store, owner);
+		owner_remove(store, owner_find(store, op.owner));
 		return rc;
 	}
-	owner_set_lives(store, owner, true);
 	store_publish(store);
 	*id = op.owner;
 	return 0;
+}
+
+bool store_has_own_allocations(struct store *store)
+{
+	return member_from(store, &(struct allocation_key){ 0 });
 }
 
 /* Without @create, -ENOENT if the owner has never had an allocation. */
@@ -239,15 +257,11 @@ static int name_resolve(struct store *store, const struct store_name *name, bool
 }
 
 /* Lists a name that is free, ahead of its entry. */
-static int name_take(struct store *store, const struct store_name *name, struct allocation_key *out)
+static int name_take(struct store *store, const struct allocation_key *name)
 {
-	const struct member *member;
-	int rc = name_resolve(store, name, true, out);
+	const struct member *member = member_from(store, name);
 
-	if (rc)
-		return rc;
-	member = member_from(store, out);
-	return member && member->id == name->id ? -EEXIST : member_add(store, out);
+	return member && member->id == name->id ? -EEXIST : member_add(store, name);
 }
 
 int store_allocate(struct store *store, const struct store_name *name, uint32_t len,
@@ -255,7 +269,7 @@ int store_allocate(struct store *store, const struct store_name *name, uint32_t 
 {
 	struct allocation_key stored;
 	struct store_key key;
-	int rc = name_take(store, name, &stored);
+	int rc = name_resolve(store, name, true, &stored) ?: name_take(store, &stored);
 
 	if (rc) {
 		store_draft_cancel(store, draft);
@@ -268,20 +282,26 @@ int store_allocate(struct store *store, const struct store_name *name, uint32_t 
 	return rc;
 }
 
+int owners_adopt(struct store *store, const struct allocation_key *name,
+		 const struct store_extent *extent)
+{
+	struct store_op op = { .key = key_of(store, name) };
+	int rc = name_take(store, name);
+
+	if (rc)
+		return rc;
+	rc = raw_put(store, &op, extent);
+	if (rc)
+		member_remove(store, name);
+	return rc;
+}
+
 int store_adopt(struct store *store, const struct store_name *name,
 		const struct store_extent *extent)
 {
 	struct allocation_key stored;
-	struct store_op op = { 0 };
-	int rc = name_take(store, name, &stored);
 
-	if (rc)
-		return rc;
-	op.key = key_of(store, &stored);
-	rc = raw_put(store, &op, extent);
-	if (rc)
-		member_remove(store, &stored);
-	return rc;
+	return name_resolve(store, name, true, &stored) ?: owners_adopt(store, &stored, extent);
 }
 
 int store_deallocate(struct store *store, const struct store_name *name)

@@ -16,7 +16,7 @@ struct store_layout store_layout(const struct store *store)
 	};
 }
 
-static int raw_reserve(struct store *store, uint32_t len, struct store_extent *extent)
+int raw_reserve(struct store *store, uint32_t len, struct store_extent *extent)
 {
 	if (!extent_alloc(store, len, true, extent))
 		return 0;
@@ -159,14 +159,14 @@ bool store_item_in_index(const struct store_item *item)
 
 bool store_raw_ready(const struct store *store, const struct store_item *item)
 {
-	return item->raw && !value_pinned(store, item);
+	return item->raw && !value_pinned(store, item) && !snapshots_need(store, item);
 }
 
 int store_raw_open(struct store *store, const struct store_key *key, struct store_draft *draft,
 		   struct store_item *item)
 {
 	struct store_op op = { .key = *key };
-	int rc = store_lookup(store, key, item);
+	int rc = store_lookup(store, key, item) ?: snapshots_save(store, item);
 
 	if (rc || store_raw_ready(store, item)) {
 		store_draft_cancel(store, draft);

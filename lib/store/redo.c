@@ -2,11 +2,6 @@
 /* The redo log, which changes several words as one. */
 #include "store/internal.h"
 
-static uint64_t records_sum(const struct header *header, uint64_t count)
-{
-	return hash64(header->redo, count * sizeof(*header->redo), 0);
-}
-
 static bool word_in_pool(const struct store *store, uint64_t offset)
 {
 	return !(offset % 8) && offset >= CHUNK_BYTES && offset < store->chunks * CHUNK_BYTES;

@@ -165,6 +165,13 @@ static bool segment_build(struct store *store, uint32_t chunk, uint32_t depth, u
 	return true;
 }
 
+/* Adds two records. Spoiling its first hop word tells a salvage with no table that it is dead. */
+static void redo_add_retirement(struct store *store, uint32_t index, uint32_t chunk)
+{
+	redo_add(store, index, &store->table[chunk], CHUNK_UNUSED);
+	store->header->redo[index + 1] = (struct redo_record){ .offset = chunk * CHUNK_BYTES };
+}
+
 static void segment_retire(struct store *store, uint32_t chunk)
 {
 	store->segment_count--;
@@ -199,8 +206,8 @@ int segment_split(struct store *store, uint64_t hash)
 
 	redo_add(store, 0, &store->table[low], segment_use(depth, prefix));
 	redo_add(store, 1, &store->table[high], segment_use(depth, prefix + 1));
-	redo_add(store, 2, &store->table[old], CHUNK_UNUSED);
-	redo_commit(store, 3);
+	redo_add_retirement(store, 2, old);
+	redo_commit(store, 4);
 
 	directory_set(store, low, depth, prefix);
 	directory_set(store, high, depth, prefix + 1);
@@ -261,9 +268,9 @@ bool segment_merge(struct store *store, uint64_t hash)
 	}
 
 	redo_add(store, 0, &store->table[fresh], segment_use(depth, prefix));
-	redo_add(store, 1, &store->table[old], CHUNK_UNUSED);
-	redo_add(store, 2, &store->table[buddy], CHUNK_UNUSED);
-	redo_commit(store, 3);
+	redo_add_retirement(store, 1, old);
+	redo_add_retirement(store, 3, buddy);
+	redo_commit(store, 5);
 
 	directory_set(store, fresh, depth, prefix);
 	segment_retire(store, old);

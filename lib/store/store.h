@@ -7,7 +7,8 @@
  * then commits the medium before it shows anyone a result.
  *
  * -EAGAIN means that a call needs the rebuild of the heap or of the ordered
- * index: call store_work(), and try again. Other failures set store_error(),
+ * index, or has saved a slice for a snapshot: call store_work(), and try again.
+ * Other failures set store_error(),
  * except -ENOENT, -EEXIST and -ECANCELED, which are answers.
  */
 #ifndef STORE_STORE_H

@@ -7,11 +7,6 @@
 /* What a segment holds on average, for sizing an index in advance. */
 #define TYPICAL_ENTRIES 800U
 
-static uint64_t header_sum(const struct header *header)
-{
-	return hash64(header, offsetof(struct header, sum), 0);
-}
-
 static uint64_t table_start(uint64_t chunks)
 {
 	return chunks - table_chunks(chunks);
@@ -25,6 +20,12 @@ static uint64_t *table_of(uint8_t *base, uint64_t chunks)
 static void seal_at(const struct media *media, uint64_t *word, uint64_t bits)
 {
 	*word = word_seal((uint64_t)((uint8_t *)word - media->base), bits);
+}
+
+static void seed_spare(const struct media *media, uint64_t *table, uint64_t chunks, uint64_t seed)
+{
+	seal_at(media, &table[0], (uint32_t)seed);
+	seal_at(media, &table[chunks - 1], seed >> 32);
 }
 
 /* The index that is made in advance takes less than half the pool. */
@@ -58,6 +59,7 @@ int store_format(struct media *media, void *arg, struct error *err)
 		media_flush(media, buckets, CHUNK_BYTES);
 		seal_at(media, &table[chunk], segment_use(depth, prefix));
 	}
+	seed_spare(media, table, chunks, opts->seed);
 	media_flush(media, table, chunks * sizeof(*table));
 
 	header->magic = FORMAT_MAGIC;
@@ -204,6 +206,7 @@ int store_grow(struct store *store, uint64_t size)
 	for (uint64_t chunk = 0; chunk < chunks; chunk++)
 		word_store(store, &table[chunk],
 			   chunk < old_end ? use_of(store, chunk) : CHUNK_UNUSED);
+	seed_spare(store->media, table, chunks, store->seed);
 	media_flush(store->media, table, chunks * sizeof(*table));
 	media_fence(store->media);
 

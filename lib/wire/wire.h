@@ -42,6 +42,8 @@ enum wire_opcode {
 	WIRE_FIND = 54,
 	WIRE_ITERATE = 55,
 	WIRE_POOL_MAP = 56,
+	WIRE_SNAPSHOT = 60,
+	WIRE_RESTORE = 61,
 };
 
 /* Request flags, beside PMKV_EXCL, PMKV_RDONLY and PMKV_IF_VERSION. */

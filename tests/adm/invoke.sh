@@ -84,22 +84,18 @@ case_copies_do_not_lose_revisions_unasked() {
 	expect 0 adm pool info "$pool" --json
 	holds '.count == 2 and .allocations == 2'
 
-	refused 1 "pool '$pool' (allocations: 2)" dump "$pool"
+	refused 1 "pool '$pool' (allocations: 2)" export "$pool" tree
 	refused 1 'give --keys-only' export "$pool" tree
 	[[ ! -e tree ]]
 	expect 0 adm export "$pool" tree --keys-only
 	same "$(cat tree/plain)" value
-	adm dump "$pool" --keys-only >keys.dump
-	expect 0 adm load "$pool-copy" --json <keys.dump
-	holds '.keys == 2'
 
 	# The cure that the message gives.
-	if [[ $scheme == file ]]; then
-		cp -a "$work/store" backup
-		same "$(PMKV_URI=file:backup call key 'versioning get -1')" text
-	fi
-	adm erase "$pool" key
-	expect 0 adm dump "$pool"
+	adm dump "$pool" >whole.dump
+	pool=$pool-copy
+	expect 0 adm load "$pool" --json <whole.dump
+	holds '.keys == 2'
+	same "$(call key 'versioning get -1')" text
 }
 
 case_usage() {

@@ -8,7 +8,7 @@
 #define PMKVADM_ADM_H
 
 #include <cjson/cJSON.h>
-#include <pmkv/pmkv.h>
+#include <pmkv/snapshot.h>
 #include <stdbool.h>
 #include <stdio.h>
 
@@ -227,6 +227,11 @@ struct sweep {
 };
 
 enum status sweep_pool(struct adm *adm, struct sweep *sweep);
+void sweep_note_damage(struct sweep *sweep, const void *key, size_t key_len);
+
+/* dump.c */
+
+void explain_damage(const struct pmkv_salvage_report *found);
 
 /* The commands. */
 
@@ -249,6 +254,7 @@ enum status cmd_import(struct adm *adm);
 enum status cmd_export(struct adm *adm);
 enum status cmd_dump(struct adm *adm);
 enum status cmd_load(struct adm *adm);
+enum status cmd_salvage(struct adm *adm);
 enum status cmd_format(struct adm *adm);
 enum status cmd_devices(struct adm *adm);
 

@@ -104,15 +104,14 @@ struct sweeper {
 	struct sweep *sweep;
 };
 
-static void note_damage(struct sweep *sweep, const struct pmkv_op *get)
+void sweep_note_damage(struct sweep *sweep, const void *key, size_t key_len)
 {
-	complain_about(get->key, get->key_len,
-		       "the value is damaged; put it again, or erase the key");
+	complain_about(key, key_len, "the value is damaged; put it again, or erase the key");
 	sweep->damaged_keys++;
 	if (sweep->damaged_list) {
 		cJSON *item = must(cJSON_CreateObject());
 
-		report_key(item, get->key, get->key_len);
+		report_key(item, key, key_len);
 		cJSON_AddItemToArray(sweep->damaged_list, item);
 	}
 }
@@ -136,7 +135,7 @@ static enum status fetch_values(struct sweeper *sweeper)
 		case -ENOENT: /* erased since it was listed */
 			break;
 		case -EUCLEAN:
-			note_damage(sweep, get);
+			sweep_note_damage(sweep, get->key, get->key_len);
 			break;
 		default:
 			status = adm_failed(batch->adm, get->result);
@@ -177,7 +176,7 @@ enum status sweep_pool(struct adm *adm, struct sweep *sweep)
 	sweep->damaged_index = rc || info.flags & PMKV_POOL_DAMAGED;
 	if (sweep->damaged_index)
 		complain(
-			"the index of pool '%s' is damaged, so keys may be missing; restore the pool from a dump",
+			"the index of pool '%s' is damaged, so keys may be missing; salvage the pool, or restore it from a dump",
 			adm->args[0]);
 	return fetch_values(&sweeper);
 }

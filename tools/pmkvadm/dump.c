@@ -1,197 +1,191 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* dump and load: a pool record, a record for each pair, and an end record. */
+/* dump and salvage: a pool record, the pieces of each key, and an end record. */
 #include <endian.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
+#include <pmkv/snapshot.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "stream.h"
 
-/* The values of the first and the last record: little-endian, and later versions may append. */
-struct pool_value {
-	uint64_t size;
-	uint64_t count; /* when the dump began */
+struct dumper {
+	struct adm *adm;
+	struct stream stream;
+	struct pool_value pool;
+	struct pmkv_salvage_report salvage;
+	bool begun;
+	struct tally done;
+	uint64_t lost;
+	uint64_t doubtful;
+	struct {
+		struct piece_head head;
+		char bytes[PMKV_PIECE_MAX];
+	} piece;
 };
 
-struct end_value {
-	uint64_t pairs;
-};
-
-static enum status write_pool(struct adm *adm, struct stream *stream)
+static enum status refuse_terminal(void)
 {
-	struct pmkv_pool_info info = { .size = sizeof(info) };
-	int rc = pmkv_pool_info(adm->pool, &info);
-	struct pool_value pool = { htole64(info.total_bytes), htole64(info.count) };
-	struct record record = { RECORD_POOL, adm->args[0], strlen(adm->args[0]), &pool,
-				 sizeof(pool) };
-
-	if (rc)
-		return adm_failed(adm, rc);
-	stream_write_preamble(stream);
-	return stream_write(stream, &record);
+	if (!isatty(STDOUT_FILENO))
+		return DONE;
+	complain("a dump is not for a terminal; send it to a file or a pipe");
+	return WRONG_USAGE;
 }
 
-static enum status write_pair(const struct pmkv_op *get, void *stream)
+/* Left until there is something to write, so that a refusal leaves no output. */
+static enum status begin(struct dumper *dumper)
 {
-	struct record record = { RECORD_PAIR, get->key, get->key_len, get->buf, get->value_len };
+	const char *name = dumper->adm->args[0];
+	struct pool_value pool = { htole64(dumper->pool.size), htole64(dumper->pool.count) };
+	struct record record = { RECORD_POOL, name, strlen(name), &pool, sizeof(pool) };
 
-	return stream_write(stream, &record);
+	if (dumper->begun)
+		return DONE;
+	dumper->begun = true;
+	progress_begin(dumper->adm->command->name, dumper->pool.count);
+	stream_write_preamble(&dumper->stream);
+	return stream_write(&dumper->stream, &record);
 }
 
-static enum status write_end(struct stream *stream, uint64_t pairs)
+static enum status end(struct dumper *dumper)
 {
-	struct end_value end = { htole64(pairs) };
-	struct record record = { RECORD_END, "", 0, &end, sizeof(end) };
+	struct end_value value = { htole64(dumper->done.keys) };
+	struct record record = { RECORD_END, "", 0, &value, sizeof(value) };
 
-	return stream_write(stream, &record);
+	return begin(dumper) ?: stream_write(&dumper->stream, &record);
+}
+
+static enum status write_piece(struct dumper *dumper, const struct pmkv_piece *piece)
+{
+	uint32_t flags = piece->flags & ~PMKV_PIECE_DOUBTFUL;
+	struct record record = { RECORD_PAIR, piece->key, piece->key_len, (void *)piece->data,
+				 piece->len };
+
+	if (flags != PMKV_PIECE_LAST || piece->offset) {
+		dumper->piece.head = (struct piece_head){
+			.flags = htole64(flags),
+			.id = htole64(piece->id),
+			.total = htole64(piece->total),
+			.offset = htole64(piece->offset),
+		};
+		memcpy(dumper->piece.bytes, piece->data, piece->len);
+		record.type = RECORD_PIECE;
+		record.value = &dumper->piece;
+		record.value_len += sizeof(struct piece_head);
+	}
+	dumper->done.keys += piece->key_len && flags & PMKV_PIECE_LAST;
+	dumper->done.bytes += piece->len;
+	progress_show(dumper->done.keys, dumper->done.bytes);
+	return stream_write(&dumper->stream, &record);
+}
+
+static void name_piece(const struct pmkv_piece *piece, const char *fate)
+{
+	if (piece->key_len)
+		complain_about(piece->key, piece->key_len, "%s", fate);
+	else
+		complain("the allocations that plugins made for the pool itself: %s", fate);
+}
+
+static int visit(const struct pmkv_piece *piece, void *arg)
+{
+	struct dumper *dumper = arg;
+	bool doubtful = piece->flags & PMKV_PIECE_DOUBTFUL;
+	bool wanted = !doubtful || dumper->adm->text[OPT_FORCE];
+
+	if (begin(dumper))
+		return FAILED;
+	if (piece->flags & PMKV_PIECE_LOST) {
+		name_piece(piece, doubtful ? "lost, unless it had been erased" : "lost to damage");
+		dumper->lost++;
+		return DONE;
+	}
+	if (doubtful && piece->flags & PMKV_PIECE_LAST) {
+		name_piece(piece, wanted ? "doubtful, and copied" : "doubtful, and left out");
+		dumper->doubtful++;
+	}
+	return (int)(wanted ? write_piece(dumper, piece) : DONE);
 }
 
 enum status cmd_dump(struct adm *adm)
 {
-	struct stream stream = { 0 };
-	struct sweep sweep = { .visit = write_pair, .arg = &stream };
-	enum status status;
-
-	if (isatty(STDOUT_FILENO)) {
-		complain("a dump is not for a terminal; send it to a file or a pipe");
-		return WRONG_USAGE;
-	}
-	status = adm_open(adm, PMKV_RDONLY);
-	if (!status)
-		status = check_copy_is_whole(adm);
-	if (!status)
-		status = write_pool(adm, &stream);
-	if (!status)
-		status = sweep_pool(adm, &sweep);
-	if (status)
-		return status;
-	if (sweep.damaged_keys || sweep.damaged_index)
-		return complain(
-			"the dump holds the %" PRIu64
-			" keys that could be read, and has no end record so that it cannot pass for whole",
-			sweep.read.keys);
-	return write_end(&stream, sweep.read.keys);
-}
-
-struct loader {
-	struct stream stream;
-	struct batch batch;
-	uint64_t pairs;
-	bool ended;
-};
-
-/* Checksums that hold around wrong contents point to the program that wrote them. */
-static enum status malformed(const struct loader *loader, const char *what)
-{
-	return complain("the dump is malformed before byte %" PRIu64 ": %s", loader->stream.offset,
-			what);
-}
-
-static enum status load_pool(struct loader *loader, const struct record *record)
-{
-	const struct pool_value *pool = record->value;
-	struct adm *adm = loader->batch.adm;
-	enum status status;
+	struct pmkv_pool_info info = { .size = sizeof(info) };
+	struct dumper dumper = { .adm = adm };
+	enum status status = refuse_terminal() ?: adm_open(adm, PMKV_RDONLY);
 	int rc;
 
-	if (adm->pool)
-		return malformed(loader, "a second pool record");
-	if (record->value_len < sizeof(*pool))
-		return malformed(loader, "the pool record is too short");
-	status = adm_connect(adm);
 	if (status)
 		return status;
-	rc = pmkv_pool_create(adm->conn, adm->args[0], le64toh(pool->size), PMKV_EXCL, NULL,
-			      &adm->pool);
-	/* In another order, the keys of a nearly full pool may not fit in the same size. */
-	loader->batch.may_grow = !rc;
-	if (rc == -EEXIST)
-		rc = pmkv_pool_open(adm->conn, adm->args[0], 0, &adm->pool);
+	rc = pmkv_pool_info(adm->pool, &info);
+	dumper.pool = (struct pool_value){ info.total_bytes, info.count };
+	rc = rc ?: pmkv_snapshot(adm->pool, NULL, visit, &dumper);
+	if (!rc)
+		return end(&dumper);
+	if (rc < 0)
+		adm_failed(adm, rc);
+	if (rc == -EUCLEAN)
+		complain(
+			"the dump holds the %" PRIu64
+			" keys that could be read, and has no end record so that it cannot pass for whole",
+			dumper.done.keys);
+	return FAILED;
+}
+
+static void salvage_size(struct dumper *dumper)
+{
+	dumper->pool = (struct pool_value){ dumper->salvage.total_bytes, dumper->salvage.count };
+}
+
+static int visit_salvaged(const struct pmkv_piece *piece, void *dumper)
+{
+	salvage_size(dumper);
+	return visit(piece, dumper);
+}
+
+void explain_damage(const struct pmkv_salvage_report *found)
+{
+	uint32_t flags = found->flags;
+
+	if (flags & PMKV_SALVAGE_HEADER)
+		complain("the pool's label or header is damaged, or its file is cut short");
+	if (flags & PMKV_SALVAGE_TABLE)
+		complain("the pool's chunk table is damaged, so its index was searched for");
+	if (flags & PMKV_SALVAGE_INDEX)
+		complain(
+			"part of the index is damaged, so keys that cannot be named may be missing (%" PRIu64
+			" certainly are)",
+			found->nameless);
+	if (flags & PMKV_SALVAGE_JOURNAL)
+		complain(
+			"part of the journal is lost, so keys that cannot be named may be missing");
+}
+
+/* Returns DONE only if the dump is sure to hold all that the pool did. */
+static enum status salvage_explain(const struct dumper *dumper)
+{
+	bool unnamed = dumper->salvage.flags & (PMKV_SALVAGE_INDEX | PMKV_SALVAGE_JOURNAL);
+
+	explain_damage(&dumper->salvage);
+	if (dumper->doubtful && !dumper->adm->text[OPT_FORCE])
+		complain("a doubtful key may be out of date or erased; --force copies those too");
+	complain("salvaged %" PRIu64 " keys; %" PRIu64 " lost, %" PRIu64 " doubtful",
+		 dumper->done.keys, dumper->lost, dumper->doubtful);
+	return dumper->lost || dumper->doubtful || unnamed ? FAILED : DONE;
+}
+
+enum status cmd_salvage(struct adm *adm)
+{
+	struct dumper dumper = { .adm = adm, .salvage.size = sizeof(dumper.salvage) };
+	enum status status = refuse_terminal();
+	int rc;
+
+	if (status)
+		return status;
+	rc = pmkv_salvage(adm->args[1], adm->args[0], &dumper.salvage, visit_salvaged, &dumper);
+	if (rc == -ENOENT)
+		return adm_no_pool(adm);
 	if (rc)
-		return adm_failed(adm, rc);
-	progress_begin(adm->command->name, le64toh(pool->count));
-	return DONE;
-}
-
-static enum status load_pair(struct loader *loader, struct record *record)
-{
-	void *value = record->value;
-
-	if (!record->key_len)
-		return malformed(loader, "an empty key");
-	record->value = NULL; /* the batch's from here */
-	loader->pairs++;
-	return batch_put(&loader->batch, record->key, record->key_len, value, record->value_len);
-}
-
-static enum status load_end(struct loader *loader, const struct record *record)
-{
-	const struct end_value *end = record->value;
-
-	if (record->value_len < sizeof(*end) || le64toh(end->pairs) != loader->pairs)
-		return malformed(loader, "the end record does not count the pairs before it");
-	loader->ended = true;
-	return stream_read_end(&loader->stream);
-}
-
-static enum status load_record(struct loader *loader, struct record *record)
-{
-	if (record->type == RECORD_POOL)
-		return load_pool(loader, record);
-	if (!loader->batch.adm->pool)
-		return malformed(loader, "it does not start with a pool record");
-	if (record->type == RECORD_PAIR)
-		return load_pair(loader, record);
-	if (record->type == RECORD_END)
-		return load_end(loader, record);
-	if (record->type & RECORD_OPTIONAL)
-		return DONE;
-	return complain("the dump has a record of type %u; load it with a newer pmkvadm",
-			record->type);
-}
-
-static enum status load_records(struct loader *loader)
-{
-	enum status status = stream_read_preamble(&loader->stream);
-	enum status flushed;
-
-	while (!status && !loader->ended) {
-		struct record record = { 0 };
-
-		status = stream_read(&loader->stream, &record);
-		if (status)
-			break;
-		status = load_record(loader, &record);
-		free(record.value);
-	}
-	/* What came before a fault was verified, and may be the only copy left. */
-	flushed = batch_flush(&loader->batch);
-	return status ? status : flushed;
-}
-
-enum status cmd_load(struct adm *adm)
-{
-	struct loader loader = { .batch.adm = adm };
-	enum status status;
-	cJSON *report;
-
-	if (isatty(STDIN_FILENO)) {
-		complain("a dump does not come from a terminal; give it with < FILE or a pipe");
-		return WRONG_USAGE;
-	}
-	status = load_records(&loader);
-	if (status && adm->pool)
-		complain("the load stopped early; the %" PRIu64
-			 " keys that it stored in pool '%s' were verified, and stay",
-			 loader.batch.done.keys, adm->args[0]);
-	if (status)
-		return status;
-
-	report = report_begin(adm);
-	report_number(report, "keys", loader.batch.done.keys);
-	report_size(report, "bytes", loader.batch.done.bytes);
-	report_end(report);
-	return DONE;
+		return rc < 0 ? adm_failed(adm, rc) : FAILED;
+	salvage_size(&dumper);
+	return end(&dumper) ?: salvage_explain(&dumper);
 }

@@ -1,6 +1,7 @@
 pmkvadm = executable(
   'pmkvadm',
   'batch.c',
+  'check.c',
   'devices.c',
   'dump.c',
   'export.c',
@@ -8,6 +9,7 @@ pmkvadm = executable(
   'import.c',
   'invoke.c',
   'keys.c',
+  'load.c',
   'main.c',
   'options.c',
   'output.c',

@@ -135,7 +135,7 @@ const struct option_spec option_specs[OPT_COUNT] = {
 	[OPT_UNTIL] = { "until", 0, "TIME", "only keys written at or before this RFC 3339 time",
 			parse_time, A_TIME },
 	[OPT_NULL] = { "null", '0', NULL, "end each item with NUL, not a newline" },
-	[OPT_FORCE] = { "force", 0, NULL, "give up whatever the device holds" },
+	[OPT_FORCE] = { "force", 0, NULL, "give up what a device holds, or salvage doubtful keys" },
 	[OPT_KEYS_ONLY] = { "keys-only", 0, NULL, "go on without plugins' allocations" },
 	[OPT_CREATE] = { "create", 0, NULL, "make the key, empty, if it is missing" },
 	[OPT_CREATE_SIZE] = { "create-size", 0, "SIZE", "likewise, with this many zeros",

@@ -125,7 +125,7 @@ enum status check_copy_is_whole(const struct adm *adm)
 		return DONE;
 	return complain(
 		"%s cannot carry what plugins have allocated in pool '%s' (allocations: %" PRIu64
-		"); for a backup, copy the store while nothing has it open; or give --keys-only",
+		"); for a backup, use dump; or give --keys-only",
 		adm->command->name, adm->args[0], info.allocations);
 }
 
@@ -164,31 +164,6 @@ enum status cmd_pool_list(struct adm *adm)
 	if (adm->text[OPT_JSON])
 		list_end(stdout, listing.count);
 	return DONE;
-}
-
-enum status cmd_check(struct adm *adm)
-{
-	struct sweep sweep = {
-		.damaged_list = adm->text[OPT_JSON] ? must(cJSON_CreateArray()) : NULL,
-	};
-	enum status status = sweep_pool(adm, &sweep);
-	bool ok = !sweep.damaged_keys && !sweep.damaged_index;
-	cJSON *report;
-
-	if (status) {
-		cJSON_Delete(sweep.damaged_list);
-		return status;
-	}
-	report = report_begin(adm);
-	report_number(report, "keys", sweep.read.keys);
-	report_size(report, "bytes", sweep.read.bytes);
-	report_number(report, "damaged", sweep.damaged_keys);
-	if (report)
-		cJSON_AddItemToObjectCS(report, "damaged_keys", sweep.damaged_list);
-	report_flag(report, "index_damaged", sweep.damaged_index);
-	report_flag(report, "ok", ok);
-	report_end(report);
-	return ok ? DONE : FAILED;
 }
 
 enum status cmd_stats(struct adm *adm)

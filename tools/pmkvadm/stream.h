@@ -9,6 +9,24 @@ enum record_type {
 	RECORD_POOL = 1,
 	RECORD_PAIR = 2,
 	RECORD_END = 3,
+	RECORD_PIECE = 4,
+};
+
+/* What records' values start with. Numbers are little-endian. */
+struct pool_value {
+	uint64_t size;
+	uint64_t count; /* when the dump began */
+};
+
+struct end_value {
+	uint64_t keys;
+};
+
+struct piece_head {
+	uint64_t flags; /* these as in struct pmkv_piece */
+	uint64_t id;
+	uint64_t total;
+	uint64_t offset;
 };
 
 /* A reader that does not know a type with this bit may skip the record. */

@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* load: stores what dump or salvage wrote. */
+#include <endian.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <pmkv/snapshot.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "stream.h"
+
+#define PIECES_MAX 128U
+
+/* No entry takes more than this beside its bytes, with its share of the index. */
+#define ENTRY_OVERHEAD_BYTES 256U
+
+/* Free space that may be of no use: a slab of each size class, and room for a split. */
+#define SPARE_BYTES (2 * MIB)
+
+struct loader {
+	struct stream stream;
+	struct batch batch;
+	struct pmkv_piece pieces[PIECES_MAX]; /* that wait to travel together */
+	size_t piece_count;
+	uint64_t keys;
+	bool ended;
+};
+
+/* Checksums that hold around wrong contents point to the program that wrote them. */
+static enum status malformed(const struct loader *loader, const char *what)
+{
+	return complain("the dump is malformed before byte %" PRIu64 ": %s", loader->stream.offset,
+			what);
+}
+
+static enum status load_pool(struct loader *loader, const struct record *record)
+{
+	const struct pool_value *pool = record->value;
+	struct adm *adm = loader->batch.adm;
+	enum status status;
+	int rc;
+
+	if (adm->pool)
+		return malformed(loader, "a second pool record");
+	if (record->value_len < sizeof(*pool))
+		return malformed(loader, "the pool record is too short");
+	status = adm_connect(adm);
+	if (status)
+		return status;
+	rc = pmkv_pool_create(adm->conn, adm->args[0], le64toh(pool->size), PMKV_EXCL, NULL,
+			      &adm->pool);
+	/* In another order, the keys of a nearly full pool may not fit in the same size. */
+	loader->batch.may_grow = !rc;
+	if (rc == -EEXIST)
+		rc = pmkv_pool_open(adm->conn, adm->args[0], 0, &adm->pool);
+	if (rc)
+		return adm_failed(adm, rc);
+	progress_begin(adm->command->name, le64toh(pool->count));
+	return DONE;
+}
+
+static enum status load_pair(struct loader *loader, struct record *record)
+{
+	void *value = record->value;
+
+	if (!record->key_len)
+		return malformed(loader, "an empty key");
+	record->value = NULL; /* the batch's from here */
+	loader->keys++;
+	return batch_put(&loader->batch, record->key, record->key_len, value, record->value_len);
+}
+
+/* Unlike a put, a piece cannot be repeated after a failure: so this grows the pool beforehand. */
+static int make_room(const struct loader *loader)
+{
+	struct pmkv_pool_info info = { .size = sizeof(info) };
+	struct pmkv_pool *pool = loader->batch.adm->pool;
+	uint64_t wanted = 0;
+	int rc;
+
+	for (const struct pmkv_piece *piece = loader->pieces;
+	     piece < loader->pieces + loader->piece_count; piece++) {
+		if (!piece->offset)
+			wanted += piece->total + piece->key_len + ENTRY_OVERHEAD_BYTES;
+	}
+	if (!wanted || !loader->batch.may_grow)
+		return 0;
+	rc = pmkv_pool_info(pool, &info);
+	wanted += wanted / 4 + SPARE_BYTES;
+	if (rc || info.used_bytes + wanted <= info.total_bytes)
+		return rc;
+	return pmkv_pool_grow(pool, info.total_bytes + wanted);
+}
+
+static enum status flush_pieces(struct loader *loader)
+{
+	struct adm *adm = loader->batch.adm;
+	struct tally *done = &loader->batch.done;
+	int rc;
+
+	if (!loader->piece_count)
+		return DONE;
+	rc = make_room(loader) ?: pmkv_restore(adm->pool, loader->pieces, loader->piece_count);
+	for (const struct pmkv_piece *piece = loader->pieces; loader->piece_count; piece++) {
+		done->keys += !rc && piece->key_len && piece->flags & PMKV_PIECE_LAST;
+		done->bytes += piece->len;
+		free((void *)piece->key);
+		loader->piece_count--;
+	}
+	progress_show(done->keys, done->bytes);
+	if (rc)
+		adm_failed(adm, rc);
+	if (rc == -ENOSPC && !loader->batch.may_grow)
+		advise_growth(adm);
+	return rc ? FAILED : DONE;
+}
+
+static enum status load_piece(struct loader *loader, const struct record *record)
+{
+	const struct piece_head *head = record->value;
+	struct pmkv_piece *piece = &loader->pieces[loader->piece_count];
+	size_t len = record->value_len - sizeof(*head);
+	char *copy;
+
+	if (record->value_len < sizeof(*head) || len > PMKV_PIECE_MAX ||
+	    le64toh(head->flags) > UINT32_MAX || le64toh(head->total) > PMKV_VALUE_MAX)
+		return malformed(loader, "a piece record is too short, or past a limit");
+	copy = must(malloc(record->key_len + len + 1));
+	memcpy(mempcpy(copy, record->key, record->key_len), head + 1, len);
+	*piece = (struct pmkv_piece){
+		.size = sizeof(*piece),
+		.flags = (uint32_t)le64toh(head->flags),
+		.key = copy,
+		.key_len = record->key_len,
+		.id = le64toh(head->id),
+		.total = le64toh(head->total),
+		.offset = le64toh(head->offset),
+		.data = copy + record->key_len,
+		.len = len,
+	};
+	loader->keys += piece->key_len && piece->flags & PMKV_PIECE_LAST;
+	return ++loader->piece_count == PIECES_MAX ? flush_pieces(loader) : DONE;
+}
+
+static enum status load_end(struct loader *loader, const struct record *record)
+{
+	const struct end_value *end = record->value;
+
+	if (record->value_len < sizeof(*end) || le64toh(end->keys) != loader->keys)
+		return malformed(loader, "the end record does not count the keys before it");
+	loader->ended = true;
+	return stream_read_end(&loader->stream);
+}
+
+static enum status load_record(struct loader *loader, struct record *record)
+{
+	if (record->type == RECORD_POOL)
+		return load_pool(loader, record);
+	if (!loader->batch.adm->pool)
+		return malformed(loader, "it does not start with a pool record");
+	if (record->type == RECORD_PAIR)
+		return load_pair(loader, record);
+	if (record->type == RECORD_PIECE)
+		return load_piece(loader, record);
+	if (record->type == RECORD_END)
+		return load_end(loader, record);
+	if (record->type & RECORD_OPTIONAL)
+		return DONE;
+	return complain("the dump has a record of type %u; load it with a newer pmkvadm",
+			record->type);
+}
+
+static enum status load_records(struct loader *loader)
+{
+	enum status status = stream_read_preamble(&loader->stream);
+	enum status flushed;
+
+	while (!status && !loader->ended) {
+		struct record record = { 0 };
+
+		status = stream_read(&loader->stream, &record);
+		if (status)
+			break;
+		status = load_record(loader, &record);
+		free(record.value);
+	}
+	/* What came before a fault was verified, and may be the only copy left. */
+	flushed = flush_pieces(loader);
+	flushed = batch_flush(&loader->batch) ?: flushed;
+	return status ? status : flushed;
+}
+
+enum status cmd_load(struct adm *adm)
+{
+	struct loader loader = { .batch.adm = adm };
+	enum status status;
+	cJSON *report;
+
+	if (isatty(STDIN_FILENO)) {
+		complain("a dump does not come from a terminal; give it with < FILE or a pipe");
+		return WRONG_USAGE;
+	}
+	status = load_records(&loader);
+	if (status && adm->pool)
+		complain("the load stopped early; the %" PRIu64
+			 " keys that it stored in pool '%s' were verified, and stay",
+			 loader.batch.done.keys, adm->args[0]);
+	if (status)
+		return status;
+
+	report = report_begin(adm);
+	report_number(report, "keys", loader.batch.done.keys);
+	report_size(report, "bytes", loader.batch.done.bytes);
+	report_end(report);
+	return DONE;
+}
