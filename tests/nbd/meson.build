@@ -1,0 +1,22 @@
+if not nbdkit.found()
+  subdir_done()
+endif
+
+nbd_model = executable('model', 'model.c', dependencies: dependency('libnbd'))
+nbd_env = adm_env + { 'PLUGIN': nbdkit_plugin.full_path(), 'MODEL': nbd_model.full_path() }
+if get_option('b_sanitize').contains('address')
+  runtime = run_command(cc.cmd_array(), '-print-file-name=libasan.so', check: true)
+  nbd_env += { 'SANITIZER_RUNTIME': runtime.stdout().strip() }
+endif
+
+foreach words : ['data file', 'data shm', 'data tcp', 'clients', 'faults', 'admin']
+  script = words.split()
+  test(
+    'nbd ' + words,
+    find_program(script[0] + '.sh'),
+    args: script.get(1, []),
+    env: nbd_env,
+    depends: [adm_programs, cdp, dedup, nbdkit_plugin, nbd_model],
+    timeout: 180,
+  )
+endforeach
