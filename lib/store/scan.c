@@ -21,7 +21,7 @@ static int ordered_add(struct store *store, const struct bucket *entry)
 		return item.allocation
 			       ? 0
 			       : store->ordered->ops->add(store->ordered, item.key, item.key_len);
-	store->ordered_damage = -EUCLEAN;
+	store->ordered_damage = store_damage(store, "a key fails its checksum", entry);
 	return 0;
 }
 
@@ -103,7 +103,8 @@ static bool walk_key(const void *data, uint32_t len, void *arg)
 		return true;
 	if (!store_lookup(walk->store, &key, &item))
 		return walk->scan->visit(&item, walk->scan->arg);
-	walk->rc = -EUCLEAN;
+	walk->rc = store_damage(walk->store, "a key that it lists cannot be read",
+				buckets_of(walk->store, chunk_of_hash(walk->store, key.hash)));
 	return true;
 }
 

@@ -198,6 +198,8 @@ int store_grow(struct store *store, uint64_t size)
 	if (chunks <= store->chunks)
 		return 0;
 	assert(size == store_grown_size(store, size));
+	/* What is staged points into the tables, which may move. */
+	store_publish(store);
 	rc = tables_grow(store, chunks);
 	if (rc)
 		return rc;

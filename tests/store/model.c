@@ -201,6 +201,23 @@ static void a_grown_pool_is_in_one_piece(void **state)
 	rig_destroy(&rig);
 }
 
+/* The volatile tables have to move, and what is staged points into them. */
+static void growth_keeps_what_is_staged(void **state)
+{
+	struct rig rig;
+
+	rig_create(&rig, 16 * MIB, 0);
+	for (uint32_t id = 0; id < 3; id++) {
+		assert_int_equal(rig_put(&rig, id, id, 100), 0);
+		store_publish(rig.store);
+		assert_int_equal(rig_erase(&rig, id), 0);
+		rig.media.size += 16 * MIB;
+		assert_int_equal(store_grow(rig.store, rig.media.size), 0);
+	}
+	assert_int_equal(rig_audit(&rig).keys, 0);
+	rig_destroy(&rig);
+}
+
 static void an_index_sized_in_advance_never_splits(void **state)
 {
 	struct rig rig;
@@ -268,6 +285,7 @@ int main(void)
 		cmocka_unit_test(a_batch_shares_two_fences),
 		cmocka_unit_test(the_index_grows_and_gives_its_space_back),
 		cmocka_unit_test(a_grown_pool_is_in_one_piece),
+		cmocka_unit_test(growth_keeps_what_is_staged),
 		cmocka_unit_test(an_index_sized_in_advance_never_splits),
 		cmocka_unit_test(it_serves_before_the_rebuild),
 		cmocka_unit_test(pins_keep_a_value_until_the_last_goes),
