@@ -20,6 +20,16 @@ versioning = shared_module(
 )
 
 subdir('dedup')
+dedup = shared_module(
+  'dedup',
+  'dedup/plugin.c',
+  dedup_sources,
+  name_prefix: '',
+  dependencies: dedup_deps,
+  install: true,
+  install_dir: plugin_dir,
+)
+
 subdir('cdp')
 cdp = shared_module(
   'cdp',

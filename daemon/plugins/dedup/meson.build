@@ -1,14 +1,5 @@
 dedup_sources = files('chunks.c', 'index.c', 'leaves.c', 'read.c', 'requests.c', 'root.c', 'tx.c', 'write.c')
 dedup_deps = [dependency('libcrypto', version: '>= 3.0'), pds, xxhash.partial_dependency(compile_args: true)]
-dedup = shared_module(
-  'dedup',
-  'plugin.c',
-  dedup_sources,
-  name_prefix: '',
-  dependencies: dedup_deps,
-  install: true,
-  install_dir: plugin_dir,
-)
 
 version_script = meson.current_source_dir() / 'libpmkv-dedup.map'
 libpmkv_dedup = shared_library(
