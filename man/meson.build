@@ -1,4 +1,5 @@
 install_man(
+  'nbdkit-pmkv-plugin.1',
   'pmkv-bench.1',
   'pmkvadm.1',
   'pmkv.4',
@@ -6,6 +7,7 @@ install_man(
   'pmkv-format.5',
   'pmkv-journal.5',
   'pmkv-regions.5',
+  'pmkv-volume.5',
   'pmkvd.conf.5',
   'pmkv.7',
   'pmkv-architecture.7',
@@ -16,6 +18,7 @@ install_man(
   'pmkv-protocol.7',
   'pmkv-provider.7',
   'pmkv-rdma.7',
+  'pmkv-recovery.7',
   'pmkv-versioning.7',
   'pmkv-ado.8',
   'pmkvd.8',

@@ -152,9 +152,10 @@ static void check_whole(struct nbd_handle *nbd, const uint8_t *bytes)
 		struct survey survey = { bytes, 0 };
 
 		while (survey.next < size)
-			check(nbd_block_status(nbd, size - survey.next, survey.next,
-					       (nbd_extent_callback){ check_extents, &survey, NULL },
-					       one ? LIBNBD_CMD_FLAG_REQ_ONE : 0));
+			check(nbd_block_status(
+				nbd, size - survey.next, survey.next,
+				(nbd_extent_callback){ check_extents, &survey, NULL },
+				one ? LIBNBD_CMD_FLAG_REQ_ONE : 0));
 	}
 }
 

@@ -25,6 +25,8 @@ pmkv_bench = executable(
   'topics.c',
   'trips.c',
   'valkey.c',
+  nbdkit.found() ? ['nbd.c'] : [],
+  c_args: nbdkit.found() ? ['-DHAVE_NBDKIT', '-DPMKV_LIBDIR="@0@"'.format(get_option('libdir'))] : [],
   dependencies: [bench_workload, bsd, dependency('lmdb'), pmem2, threads],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),

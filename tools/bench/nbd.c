@@ -41,18 +41,14 @@ static bool find_near(const char *installed, const char *built, char path[PATH_M
 	       (snprintf(path, PATH_MAX, "%s/%s", folder, built) < PATH_MAX && !access(path, R_OK));
 }
 
-static int volume_identify(const struct options *options, char *name, char *version)
-{
-	if (!find_near("pmkvd", "../../daemon/pmkvd", pmkvd) ||
-	    !find_near("../" PMKV_LIBDIR "/" PLUGIN_FILE, "../nbd/" PLUGIN_FILE, plugin))
-		return complain("cannot find pmkvd and " PLUGIN_FILE " from this program's folder");
-	return pmkv_subject.identify(options, name, version);
-}
-
+/* Every row needs all four programs. */
 static int memory_identify(const struct options *options, char *name, char *version)
 {
 	char *output;
 
+	if (!find_near("pmkvd", "../../daemon/pmkvd", pmkvd) ||
+	    !find_near("../" PMKV_LIBDIR "/" PLUGIN_FILE, "../nbd/" PLUGIN_FILE, plugin))
+		return complain("cannot find pmkvd and " PLUGIN_FILE " from this program's folder");
 	if (child_run((const char *[]){ "fio", "--version", NULL }, ANY_CORE, &output))
 		return -1;
 	free(output);
@@ -80,8 +76,14 @@ static int run_fio(struct fixture *fixture, const char *const *jobs, cJSON **res
 {
 	const struct nbd_state *state = fixture->state;
 	char uri[ARGUMENT_MAX], size[LABEL_BYTES];
-	const char *argv[32] = { "fio", "--output-format=json", "--ioengine=nbd", "--gtod_reduce=1",
-				 "--thread", "--stonewall", uri, size };
+	const char *argv[32] = { "fio",
+				 "--output-format=json",
+				 "--ioengine=nbd",
+				 "--gtod_reduce=1",
+				 "--thread",
+				 "--stonewall",
+				 uri,
+				 size };
 	size_t count = 0;
 	char *output = NULL;
 	int rc;
@@ -105,7 +107,8 @@ static int start_nbdkit(struct fixture *fixture, const char *const *parameters)
 {
 	struct nbd_state *state = fixture->state;
 	char socket[ARGUMENT_MAX], size[LABEL_BYTES];
-	const char *argv[13] = { "nbdkit", "-f", "-U", socket, "-P", "/dev/stdout", *parameters, size };
+	const char *argv[13] = { "nbdkit", "-f",	  "-U",	       socket,
+				 "-P",	   "/dev/stdout", *parameters, size };
 	cJSON *result;
 	int rc;
 
@@ -119,7 +122,8 @@ static int start_nbdkit(struct fixture *fixture, const char *const *parameters)
 	snprintf(size, sizeof(size), "%d\n", state->nbdkit.pid);
 	if (child_await(&state->nbdkit, size))
 		return -1;
-	rc = run_fio(fixture, (const char *[]){ "--name=fill", "--rw=write", "--bs=1M", NULL }, &result);
+	rc = run_fio(fixture, (const char *[]){ "--name=fill", "--rw=write", "--bs=1M", NULL },
+		     &result);
 	cJSON_Delete(result);
 	return rc;
 }
@@ -141,7 +145,8 @@ static int create_pool(const char *uri, uint64_t bytes)
 {
 	struct pmkv_conn *conn = NULL;
 	struct pmkv_pool *pool = NULL;
-	int rc = pmkv_connect(uri, NULL, &conn) ?: pmkv_pool_create(conn, "disks", bytes, 0, NULL, &pool);
+	int rc = pmkv_connect(uri, NULL, &conn)
+			 ?: pmkv_pool_create(conn, "disks", bytes, 0, NULL, &pool);
 
 	if (rc)
 		complain("%s", pmkv_errmsg(conn));
@@ -156,7 +161,8 @@ static int volume_open(struct fixture *fixture)
 	bool history = fixture->stage->invokes;
 	char data[ARGUMENT_MAX], parameter[ARGUMENT_MAX];
 	const char *uri = parameter + strlen("uri=");
-	const char *argv[] = { pmkvd, "--data", data, "--listen", uri, history ? "--plugin=cdp" : NULL,
+	const char *argv[] = { pmkvd,	   "--data", data,
+			       "--listen", uri,	     history ? "--plugin=cdp" : NULL,
 			       NULL };
 	/* With history, each round adds a volume and a quarter; and indexes take a little. */
 	size_t volumes = history ? 2 + 3 * MIN(fixture->options->rounds, SLOW_ROUNDS) / 2 : 2;
@@ -220,7 +226,6 @@ static const struct subject memory_plugin_subject = {
 
 static const struct subject volume_subject = {
 	.state_bytes = sizeof(struct nbd_state),
-	.identify = volume_identify,
 	.open = volume_open,
 	.close = nbd_close,
 };

@@ -3,9 +3,13 @@
 #include "rows.h"
 
 extern const struct topic store_topic;
+extern const struct topic nbd_topic;
 
 static const struct topic *const topics[] = {
 	&store_topic,
+#ifdef HAVE_NBDKIT
+	&nbd_topic,
+#endif
 };
 
 const struct row *row_at(size_t index)

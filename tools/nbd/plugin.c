@@ -60,7 +60,8 @@ static int config_size(const char *value)
 	int64_t size = nbdkit_parse_size(value);
 
 	wish.settings.size = (uint64_t)size;
-	return parsed(size > 0, "size", "a whole number above 0 and a unit, such as 512M or 1G", value);
+	return parsed(size > 0, "size", "a whole number above 0 and a unit, such as 512M or 1G",
+		      value);
 }
 
 static int config_dedup(const char *value)
@@ -84,7 +85,8 @@ static int config(const char *key, const char *value)
 		return parsed(parse_duration(value, &service.patience_ns), key, A_DURATION, value);
 	if (!strcmp(key, "history")) {
 		wish.history_given = true;
-		return parsed(parse_duration(value, &wish.settings.history_ns), key, A_DURATION, value);
+		return parsed(parse_duration(value, &wish.settings.history_ns), key, A_DURATION,
+			      value);
 	}
 
 	if (!strcmp(key, "uri")) {
@@ -141,7 +143,8 @@ static int connect_store(void)
 	if (rc)
 		log_error(pmkv_errmsg(NULL));
 	if (rc == -EBUSY && at_ns)
-		log_error("or ask the nbdkit that has the store for its export '" PAST_EXPORT "TIME'");
+		log_error("or ask the nbdkit that has the store for its export '" PAST_EXPORT
+			  "TIME'");
 	return rc;
 }
 
@@ -301,7 +304,8 @@ static int report_to(struct report *report, uint64_t end, uint32_t type)
 {
 	end = MIN(end, report->end);
 	if (!report->rc && end > report->next) {
-		report->rc = nbdkit_add_extent(report->extents, report->next, end - report->next, type);
+		report->rc =
+			nbdkit_add_extent(report->extents, report->next, end - report->next, type);
 		report->next = end;
 	}
 	return report->rc;
@@ -322,7 +326,8 @@ static int report_data(uint64_t offset, uint64_t len, void *arg)
 static int serve_extents(void *view, uint32_t count, uint64_t offset, uint32_t flags,
 			 struct nbdkit_extents *extents)
 {
-	struct report report = { extents, offset, offset + count, .wants_one = flags & NBDKIT_FLAG_REQ_ONE };
+	struct report report = { extents, offset, offset + count,
+				 .wants_one = flags & NBDKIT_FLAG_REQ_ONE };
 
 	return answer(view_extents(view, count, offset, report_data, &report))
 		       ?: report_to(&report, report.end, NBDKIT_EXTENT_HOLE | NBDKIT_EXTENT_ZERO);
@@ -333,14 +338,15 @@ static struct nbdkit_plugin plugin = {
 	.longname = "pmkv volumes",
 	.version = PMKV_VERSION,
 	.description = "Thin volumes in a pmkv pool, which can be rewound to any instant",
-	.config_help = "uri=URI         (required) file:DIR, shm:SOCKET, tcp:// or verbs://HOST:PORT\n"
-		       "pool=POOL       (required) An existing pool\n"
-		       "volume=NAME     (required) The volume\n"
-		       "size=SIZE       Make it, of this size, if it is missing\n"
-		       "history=LENGTH  Keep every write for this long, such as 7d\n"
-		       "dedup=true      Store equal blocks once\n"
-		       "at=TIME         Serve this RFC 3339 instant, read-only\n"
-		       "reconnect=15s   How long requests wait for a daemon that has gone",
+	.config_help =
+		"uri=URI         (required) file:DIR, shm:SOCKET, tcp:// or verbs://HOST:PORT\n"
+		"pool=POOL       (required) An existing pool\n"
+		"volume=NAME     (required) The volume\n"
+		"size=SIZE       Make it, of this size, if it is missing\n"
+		"history=LENGTH  Keep every write for this long, such as 7d\n"
+		"dedup=true      Store equal blocks once\n"
+		"at=TIME         Serve this RFC 3339 instant, read-only\n"
+		"reconnect=15s   How long requests wait for a daemon that has gone",
 	.config = config,
 	.config_complete = config_complete,
 	.get_ready = get_ready,

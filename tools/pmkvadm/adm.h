@@ -257,6 +257,12 @@ enum status cmd_load(struct adm *adm);
 enum status cmd_salvage(struct adm *adm);
 enum status cmd_format(struct adm *adm);
 enum status cmd_devices(struct adm *adm);
+enum status cmd_volume_list(struct adm *adm);
+enum status cmd_volume_info(struct adm *adm);
+enum status cmd_volume_chart(struct adm *adm);
+enum status cmd_volume_restore(struct adm *adm);
+enum status cmd_volume_keep(struct adm *adm);
+enum status cmd_volume_delete(struct adm *adm);
 
 const char *durability_name(uint32_t durability);
 

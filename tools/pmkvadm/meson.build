@@ -18,8 +18,9 @@ pmkvadm = executable(
   'report.c',
   'stream.c',
   'usage.c',
+  'volume.c',
   # libresolv is where glibc keeps base64.
-  dependencies: [pmkv, bsd, cjson, xxhash, cc.find_library('resolv')],
+  dependencies: [pmkv, bsd, cjson, volume, xxhash, cc.find_library('resolv')],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )

@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "adm.h"
+#include "volume/times.h"
 
 #define TIMEOUT_MAX_S 1000000
 
@@ -68,54 +68,6 @@ static bool parse_timeout(const char *text, uint64_t *ms)
 	return true;
 }
 
-/* strptime() has no conversion for a fraction of a second. */
-static const char *read_fraction(const char *text, uint64_t *ns)
-{
-	uint64_t worth = NS_PER_S;
-
-	*ns = 0;
-	if (text[0] != '.' || !isdigit((unsigned char)text[1]))
-		return text;
-	for (text++; isdigit((unsigned char)*text); text++) {
-		worth /= 10;
-		*ns += worth * (uint64_t)(*text - '0');
-	}
-	return text;
-}
-
-static bool parse_time(const char *text, uint64_t *ns)
-{
-	struct tm date = { 0 };
-	struct tm clock = { 0 };
-	const char *rest = strptime(text, "%F", &date);
-	int day = date.tm_mday;
-	time_t seconds = timegm(&date);
-
-	/* timegm() turns a day that the month lacks into one of the next month. */
-	if (!rest || date.tm_mday != day || !*rest || !strchr("Tt ", *rest))
-		return false;
-	rest = strptime(rest + 1, "%T", &clock);
-	if (!rest)
-		return false;
-	rest = read_fraction(rest, ns);
-	rest = strptime(strcmp(rest, "z") ? rest : "Z", "%z", &clock);
-	if (!rest || *rest)
-		return false;
-	seconds += clock.tm_hour * 3600L + clock.tm_min * 60L + clock.tm_sec - clock.tm_gmtoff;
-
-	/* Clamp to the range of versions, in which 0 would mean no bound. */
-	if (seconds < 0 || (!seconds && !*ns))
-		*ns = 1;
-	else if ((uint64_t)seconds >= UINT64_MAX / NS_PER_S)
-		*ns = UINT64_MAX;
-	else
-		*ns += (uint64_t)seconds * NS_PER_S;
-	return true;
-}
-
-#define A_TIME \
-	"an RFC 3339 time with its zone, such as 2026-01-31T09:30:00Z or 2026-01-31T10:30:00.5+01:00"
-
 /* clang-format off */
 const struct option_spec option_specs[OPT_COUNT] = {
 	[OPT_SIZE] = { "size", 0, "SIZE", "the pool's whole size, such as 64M or 1GiB",
@@ -130,9 +82,9 @@ const struct option_spec option_specs[OPT_COUNT] = {
 	[OPT_PREFIX] = { "prefix", 0, "TEXT", "only keys that start with TEXT" },
 	[OPT_REGEX] = { "regex", 0, "PATTERN", "only keys in which this PCRE2 pattern matches" },
 	[OPT_EXACT] = { "exact", 0, "KEY", "only this key" },
-	[OPT_SINCE] = { "since", 0, "TIME", "only keys written at or after this RFC 3339 time",
+	[OPT_SINCE] = { "since", 0, "TIME", "only what was written at or after this RFC 3339 time",
 			parse_time, A_TIME },
-	[OPT_UNTIL] = { "until", 0, "TIME", "only keys written at or before this RFC 3339 time",
+	[OPT_UNTIL] = { "until", 0, "TIME", "only what was written at or before this RFC 3339 time",
 			parse_time, A_TIME },
 	[OPT_NULL] = { "null", '0', NULL, "end each item with NUL, not a newline" },
 	[OPT_FORCE] = { "force", 0, NULL, "give up what a device holds, or salvage doubtful keys" },

@@ -5,13 +5,12 @@
 #include <resolv.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "adm.h"
+#include "volume/times.h"
 
-#define NAME_COLUMNS	   "14"
-#define NUMBER_TEXT_BYTES  sizeof("18446744073709551615")
-#define SECONDS_TEXT_BYTES sizeof("2026-01-31T09:30:00")
+#define NAME_COLUMNS	  "14"
+#define NUMBER_TEXT_BYTES sizeof("18446744073709551615")
 
 struct size_text human_size(uint64_t bytes)
 {
@@ -101,10 +100,7 @@ void report_key(cJSON *report, const void *key, size_t len)
 
 void report_entry(cJSON *report, const struct pmkv_entry *entry)
 {
-	time_t seconds = (time_t)(entry->version / NS_PER_S);
-	char text[SECONDS_TEXT_BYTES + NUMBER_TEXT_BYTES];
-	struct tm utc;
-	size_t len;
+	char text[NUMBER_TEXT_BYTES];
 
 	report_key(report, entry->key, entry->key_len);
 	report_size(report, "size", entry->value_len);
@@ -112,10 +108,7 @@ void report_entry(cJSON *report, const struct pmkv_entry *entry)
 	/* A string, because jq and JavaScript would round a number this large. */
 	snprintf(text, sizeof(text), "%" PRIu64, entry->version);
 	report_text(report, "version", text);
-
-	len = strftime(text, sizeof(text), "%FT%T", gmtime_r(&seconds, &utc));
-	snprintf(text + len, sizeof(text) - len, ".%09" PRIu64 "Z", entry->version % NS_PER_S);
-	report_text(report, "written", text);
+	report_text(report, "written", time_text(entry->version).text);
 }
 
 static void print_json(FILE *out, cJSON *json)

@@ -62,6 +62,18 @@ static const struct command commands[] = {
 	  .access = ACCESS_NOTHING, cmd_salvage, "Dump what is intact of a damaged pool in DIR" },
 	{ "stats", "", 0, 0,
 	  .access = ACCESS_STORE, cmd_stats, "Show the shard's counters" },
+	{ "volume list", "POOL", 1, 1,
+	  .access = ACCESS_READ, cmd_volume_list, "List the volumes that nbdkit has made" },
+	{ "volume info", "POOL NAME", 2, 2,
+	  .access = ACCESS_NOTHING, cmd_volume_info, "Show a volume's history, use and saving" },
+	{ "volume chart", "POOL NAME", 2, 2, .options = OPT(SINCE) | OPT(UNTIL),
+	  .access = ACCESS_NOTHING, cmd_volume_chart, "Draw its writes over time" },
+	{ "volume restore", "POOL NAME TIME", 3, 3,
+	  .access = ACCESS_NOTHING, cmd_volume_restore, "Rewind it, in a way that can be undone" },
+	{ "volume keep", "POOL NAME LENGTH", 3, 3,
+	  .access = ACCESS_NOTHING, cmd_volume_keep, "Change how much history it keeps" },
+	{ "volume delete", "POOL NAME", 2, 2,
+	  .access = ACCESS_NOTHING, cmd_volume_delete, "Remove it, with its history" },
 	{ "devices", "", 0, 0,
 	  .access = ACCESS_NOTHING, cmd_devices, "Show the RDMA and DAX devices, and what to fix" },
 	{ "format", "DEVICE", 1, 1, .options = OPT(FORCE),
@@ -256,13 +268,16 @@ static enum status no_command(const struct adm *adm)
 {
 	const char *word = adm->args[0];
 	bool pool = word && !strcmp(word, "pool");
+	bool volume = word && !strcmp(word, "volume");
 
-	if (adm->text[OPT_HELP] && (!word || pool)) {
+	if (adm->text[OPT_HELP] && (!word || pool || volume)) {
 		show_help();
 		return DONE;
 	}
 	if (pool)
 		complain("pool is followed by create, list, info, grow, configure or delete");
+	else if (volume)
+		complain("volume is followed by list, info, chart, restore, keep or delete");
 	else if (word)
 		complain("'%s' is not a command", word);
 	else

@@ -40,7 +40,8 @@ static enum status act(struct adm *adm, action_fn *action, uint64_t operand)
 	return rc ? FAILED : DONE;
 }
 
-/* An embedded store is given plugins only if it needs them, since its pools must then fit in memory. */
+/* An embedded store is given plugins only if it needs them, since its pools must then fit in
+ * memory. */
 static enum status with_volume(struct adm *adm, action_fn *action, uint64_t operand)
 {
 	enum status status = act(adm, action, operand);
@@ -75,7 +76,8 @@ static int add_name(const char *name, void *arg)
 	struct names *names = arg;
 
 	if (powerof2(names->count))
-		names->items = must(reallocarray(names->items, 2 * names->count + 1, sizeof(char *)));
+		names->items =
+			must(reallocarray(names->items, 2 * names->count + 1, sizeof(char *)));
 	names->items[names->count++] = must(strdup(name));
 	return 0;
 }
@@ -85,7 +87,8 @@ static int by_bytes(const void *a, const void *b)
 	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-static void list_volume(struct adm *adm, const char *name, const struct volume *volume, size_t index)
+static void list_volume(struct adm *adm, const char *name, const struct volume *volume,
+			size_t index)
 {
 	const struct volume_settings *settings = volume_settings(volume);
 	cJSON *item = report_begin(adm);
@@ -136,7 +139,9 @@ static int show_info(struct adm *adm, struct volume *volume, uint64_t unused)
 	const struct volume_settings *settings = volume_settings(volume);
 	struct volume_usage usage;
 	struct volume_span span;
-	int rc = volume_usage(volume, &usage) ?: settings->history_ns ? volume_span(volume, &span) : 0;
+	int rc = volume_usage(volume, &usage)
+			 ?: settings->history_ns ? volume_span(volume, &span)
+						 : 0;
 	cJSON *report;
 
 	if (rc)
@@ -183,7 +188,8 @@ static int add_period(const struct pmkv_cdp_period *period, void *arg)
 static uint64_t choose_period(uint64_t first_ns, uint64_t last_ns)
 {
 	static const uint64_t choices_ms[] = {
-		1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10000, 30000, 60000, 120000,
+		1,	2,	5,	 10,	  20,	   50,	     100,      200,
+		500,	1000,	2000,	 5000,	  10000,   30000,    60000,    120000,
 		300000, 600000, 1800000, 3600000, 7200000, 21600000, 43200000, 86400000,
 	};
 	uint64_t period_ns = NS_PER_MS;
@@ -289,7 +295,9 @@ enum status cmd_volume_restore(struct adm *adm)
 
 static int keep(struct adm *adm, struct volume *volume, uint64_t history_ns)
 {
-	return volume_keep(volume, history_ns) ?: adm->text[OPT_JSON] ? show_info(adm, volume, 0) : 0;
+	return volume_keep(volume, history_ns)
+		       ?: adm->text[OPT_JSON] ? show_info(adm, volume, 0)
+					      : 0;
 }
 
 enum status cmd_volume_keep(struct adm *adm)
@@ -303,7 +311,7 @@ enum status cmd_volume_keep(struct adm *adm)
 	return WRONG_USAGE;
 }
 
-static int delete(struct adm *adm, struct volume *volume, uint64_t unused)
+static int delete (struct adm *adm, struct volume *volume, uint64_t unused)
 {
 	return volume_delete(volume);
 }

@@ -63,12 +63,13 @@ static int check_run(uint64_t block, uint64_t count, uint64_t address, void *arg
 
 	for (uint64_t i = block; i < block + count; i++) {
 		if (block_is_zeros(data_at(reading->request, i)))
-			return fail(reading->volume, -EUCLEAN,
-				    "block %" PRIu64 " of volume '%s' is missing%s", i,
-				    reading->volume->name,
-				    reading->request->view->time_ns
-					    ? "; that instant has aged out, or the volume was deleted"
-					    : "");
+			return fail(
+				reading->volume, -EUCLEAN,
+				"block %" PRIu64 " of volume '%s' is missing%s", i,
+				reading->volume->name,
+				reading->request->view->time_ns
+					? "; that instant has aged out, or the volume was deleted"
+					: "");
 	}
 	return 0;
 }
@@ -182,7 +183,8 @@ static int change_trim(struct volume *volume, const struct change *change)
 			continue;
 		rc = volume->shelf->trims_holes_freely
 			     ? volume->shelf->trim(volume, run->block, run->count)
-			     : map_walk(&volume->live.map, run->block, run->count, trim_run, volume);
+			     : map_walk(&volume->live.map, run->block, run->count, trim_run,
+					volume);
 	}
 	return rc ?: volume->shelf->flush(volume);
 }

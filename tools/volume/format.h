@@ -8,7 +8,7 @@
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-endian");
 
-#define LABEL_PREFIX  "volume/" /* and the name make the label's key */
+#define LABEL_PREFIX  "volume/"			   /* and the name make the label's key */
 #define LABEL_MAGIC   UINT64_C(0x6d6c6f76766b6d70) /* "pmkvvolm" */
 #define LABEL_VERSION 1U
 

@@ -87,7 +87,8 @@ int history_check(struct volume *volume, uint64_t time_ns)
 
 	if (rc || (time_ns >= span.oldest_ns && time_ns <= span.now_ns))
 		return rc;
-	return fail(volume, -ERANGE, "that time is too %s: the history of volume '%s' runs from %s to %s",
+	return fail(volume, -ERANGE,
+		    "that time is too %s: the history of volume '%s' runs from %s to %s",
 		    time_ns < span.oldest_ns ? "early" : "late", volume->name,
 		    time_text(span.oldest_ns).text, time_text(span.now_ns).text);
 }

@@ -114,7 +114,8 @@ static int put_off(struct volume *volume, uint32_t opcode, uint64_t address, uin
 	size_t room = opcode == PMKV_OP_ERASE ? PMKV_ATOMIC_OPS_MAX - 1 : BATCH_BLOCKS;
 
 	for (uint64_t i = 0; i < count; i++) {
-		int rc = pending->opcode != opcode || pending->count == room ? keys_flush(volume) : 0;
+		int rc = pending->opcode != opcode || pending->count == room ? keys_flush(volume)
+									     : 0;
 
 		if (rc)
 			return rc;

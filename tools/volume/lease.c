@@ -73,7 +73,8 @@ int lease_lost(struct volume *volume)
 
 int lease_read(struct volume *volume)
 {
-	struct pmkv_op get = key_op(volume, PMKV_OP_GET, &volume->lease_key, sizeof(struct part_key));
+	struct pmkv_op get =
+		key_op(volume, PMKV_OP_GET, &volume->lease_key, sizeof(struct part_key));
 	int rc;
 
 	get.buf = &volume->lease;
@@ -87,7 +88,8 @@ int lease_read(struct volume *volume)
 
 struct pmkv_op lease_check_op(const struct volume *volume)
 {
-	struct pmkv_op op = key_op(volume, PMKV_OP_STAT, &volume->lease_key, sizeof(struct part_key));
+	struct pmkv_op op =
+		key_op(volume, PMKV_OP_STAT, &volume->lease_key, sizeof(struct part_key));
 
 	op.flags = PMKV_IF_VERSION;
 	op.expected = volume->lease_version;
@@ -135,7 +137,8 @@ int lease_write(struct volume *volume)
 int lease_keep(struct volume *volume)
 {
 	/* Half, so that the keeper's rounds never come just too early. */
-	return volume->holder && now_ns() - volume->beat_ns >= BEAT_NS / 2 ? lease_write(volume) : 0;
+	return volume->holder && now_ns() - volume->beat_ns >= BEAT_NS / 2 ? lease_write(volume)
+									   : 0;
 }
 
 static int refuse(struct volume *volume)
@@ -144,7 +147,8 @@ static int refuse(struct volume *volume)
 
 	if (volume->lease.pid)
 		snprintf(who, sizeof(who), "process %" PRIu32 " of %s", volume->lease.pid,
-			 holder_is_local(&volume->lease) ? "this host" : "another host or container");
+			 holder_is_local(&volume->lease) ? "this host"
+							 : "another host or container");
 	return fail(volume, -EBUSY, "volume '%s' is in use by %s; stop that first%s", volume->name,
 		    who, volume->settings.history_ns ? ", or read a past instant with at=" : "");
 }

@@ -142,7 +142,9 @@ static void lead(struct volume *volume, struct request *request)
 	struct batch batch;
 
 	if (request->kind == REQUEST_JOB) {
-		request->rc = request->offline ? request->job(volume, request->arg) : persevere(volume, request->job, request->arg, request->hasty);
+		request->rc = request->offline ? request->job(volume, request->arg)
+					       : persevere(volume, request->job, request->arg,
+							   request->hasty);
 		/* Nor does it repeat, every second, that the daemon has gone. */
 		if (!request->hasty || volume->linked)
 			report(volume, request->rc);
@@ -185,7 +187,8 @@ static void *keep(void *arg)
 		rc = request_run(volume, &(struct request){ REQUEST_JOB, .job = volume_tend,
 							    .hasty = true });
 		next_ns = clock_ns(CLOCK_MONOTONIC) + BEAT_NS;
-		until = (struct timespec){ (time_t)(next_ns / NS_PER_S), (long)(next_ns % NS_PER_S) };
+		until = (struct timespec){ (time_t)(next_ns / NS_PER_S),
+					   (long)(next_ns % NS_PER_S) };
 	} while (rc != -ECANCELED && sem_clockwait(&volume->stop, CLOCK_MONOTONIC, &until));
 	return NULL;
 }

@@ -9,7 +9,7 @@
 #define HOLD_RENEW_NS (5 * NS_PER_S)
 
 /* History ages this many times within its length, but at least once a minute. */
-#define AGEINGS		 32U
+#define AGEINGS		  32U
 #define AGEING_PERIOD_MAX (60 * NS_PER_S)
 
 static int enter_run(uint64_t block, uint64_t count, uint64_t address, void *arg)
@@ -18,7 +18,8 @@ static int enter_run(uint64_t block, uint64_t count, uint64_t address, void *arg
 	struct volume *volume = view->volume;
 
 	if (block >= volume->blocks || count > volume->blocks - block)
-		return fail(volume, -EUCLEAN, "volume '%s' has a block beyond its end", volume->name);
+		return fail(volume, -EUCLEAN, "volume '%s' has a block beyond its end",
+			    volume->name);
 	if (map_set(&view->map, block, count, address))
 		return fail(volume, -ENOMEM, "out of memory");
 	return lease_keep(volume);
@@ -126,8 +127,8 @@ void view_close(struct view *view)
 {
 	if (!view || !view->time_ns)
 		return;
-	request_run(view->volume,
-		    &(struct request){ REQUEST_JOB, .job = close_job, .arg = view, .offline = true });
+	request_run(view->volume, &(struct request){ REQUEST_JOB, .job = close_job, .arg = view,
+						     .offline = true });
 	map_clear(&view->map);
 	free(view);
 }

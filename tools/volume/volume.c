@@ -19,11 +19,11 @@ int fail(struct volume *volume, int rc, const char *format, ...)
 int store_result(struct volume *volume, int rc)
 {
 	if (rc == -ENOSPC)
-		return fail(
-			volume, rc,
-			"pool '%s' is full; enlarge it with 'pmkvadm pool grow'%s", volume->pool_name,
-			volume->settings.history_ns ? ", or keep less history with 'pmkvadm volume keep'"
-						    : ", or trim a volume");
+		return fail(volume, rc, "pool '%s' is full; enlarge it with 'pmkvadm pool grow'%s",
+			    volume->pool_name,
+			    volume->settings.history_ns
+				    ? ", or keep less history with 'pmkvadm volume keep'"
+				    : ", or trim a volume");
 	return rc ? fail(volume, rc, "%s", pmkv_errmsg(volume->conn)) : 0;
 }
 
@@ -108,7 +108,8 @@ int pool_reopen(struct volume *volume)
 {
 	pmkv_pool_close(volume->pool);
 	volume->pool = NULL;
-	return store_result(volume, pmkv_pool_open(volume->conn, volume->pool_name, 0, &volume->pool));
+	return store_result(volume,
+			    pmkv_pool_open(volume->conn, volume->pool_name, 0, &volume->pool));
 }
 
 static void label_adopt(struct volume *volume, const struct label *label)

@@ -57,10 +57,10 @@ int volume_list(struct pmkv_pool *pool, int (*visit)(const char *name, void *arg
 const char *volume_state(const struct volume *volume);
 
 struct volume_usage {
-	uint64_t data_bytes;   /* of the volume as it is now, without its holes */
-	uint64_t kept_bytes;   /* those, and the blocks that only history needs */
-	uint64_t saved_bytes;  /* of kept_bytes, those that are stored once for several */
-	uint64_t used_bytes;   /* of the pool, indexes included */
+	uint64_t data_bytes;  /* of the volume as it is now, without its holes */
+	uint64_t kept_bytes;  /* those, and the blocks that only history needs */
+	uint64_t saved_bytes; /* of kept_bytes, those that are stored once for several */
+	uint64_t used_bytes;  /* of the pool, indexes included */
 };
 
 int volume_usage(struct volume *volume, struct volume_usage *usage);
@@ -104,7 +104,8 @@ int volume_suspend(struct volume *volume);
 int volume_serve(struct volume *volume, struct pmkv_conn *conn,
 		 const struct volume_service *service);
 
-/* The blocks at one instant. Once it is served, any thread may use these, and failures are logged. */
+/* The blocks at one instant. Once it is served, any thread may use these, and failures are logged.
+ */
 struct view;
 
 /* The present, which only the writer has. */
