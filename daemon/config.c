@@ -204,6 +204,10 @@ static int check_security(const cJSON *security, struct error *err)
 {
 	bool cert = json_get(security, "cert_path"), key = json_get(security, "key_path");
 
+	if (json_get(security, "ca_path") && !(cert && json_get(security, "access_path")))
+		return failure(
+			err, -EINVAL,
+			"security.ca_path: expected cert_path and access_path too, to say whom a certificate admits");
 	if (cert == key)
 		return 0;
 	return failure(err, -EINVAL, "security.%s: missing; expected both cert_path and key_path",

@@ -104,7 +104,7 @@ static int parse(char *text, size_t len, cJSON **out, struct error *err)
 	if (rc)
 		return rc;
 	if (!*skip_blanks(text))
-		return failure(err, -EINVAL, "it is empty; expected a JSON object with \"shards\"");
+		return failure(err, -EINVAL, "it is empty; expected a JSON object");
 
 	slip = find_slip(&slip_at);
 	root = cJSON_ParseWithOpts(text, &end, false);

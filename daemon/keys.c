@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-/* Every key here is described in pmkvd.conf(5).  */
+/* Every key here is described in pmkvd.conf(5) or pmkv-access(5). */
 #include "keys.h"
 
 #include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "shard/access.h"
 
 static const char *const providers[] = { "sockets", "verbs", NULL };
 static const char *const backends[] = {
@@ -58,8 +60,17 @@ static const struct key resources_keys[] = {
 };
 
 static const struct key security_keys[] = {
+	{ "access_path", .type = KEY_NAME },
 	{ "cert_path", .type = KEY_NAME },
 	{ "key_path", .type = KEY_NAME },
+	{ "ca_path", .type = KEY_NAME },
+	{ 0 },
+};
+
+static const struct key limits_keys[] = {
+	{ "connections", KEY_INTEGER, .max = INT_MAX },
+	{ "handshake_ms", KEY_INTEGER, .max = INT_MAX },
+	{ "pools", KEY_INTEGER, .max = INT_MAX },
 	{ 0 },
 };
 
@@ -78,10 +89,33 @@ static const struct key root_keys[] = {
 	{ "ado_path", .type = KEY_TEXT },
 	{ "resources", KEY_OBJECT, .inner = resources_keys },
 	{ "security", KEY_OBJECT, .inner = security_keys },
+	{ "limits", KEY_OBJECT, .inner = limits_keys },
 	{ "cluster", KEY_OBJECT, .inner = cluster_keys },
 	{ 0 },
 };
 
 const struct key root_key = { .type = KEY_OBJECT, .inner = root_keys };
+
+static const struct key a_right = { .type = KEY_CHOICE, .choices = right_names };
+static const struct key some_rights = { .type = KEY_ARRAY, .inner = &a_right };
+
+static const struct key principal_keys[] = {
+	{ "secret", .type = KEY_NAME },
+	{ "user", .type = KEY_NAME },
+	{ "certificate", .type = KEY_NAME },
+	{ "pools", KEY_MAP, .inner = &some_rights },
+	{ "quota_mib", KEY_INTEGER, .max = INT_MAX },
+	{ "connections", KEY_INTEGER, .max = INT_MAX },
+	{ "map", .type = KEY_BOOLEAN },
+	{ 0 },
+};
+static const struct key a_principal = { .type = KEY_OBJECT, .inner = principal_keys };
+
+static const struct key access_keys[] = {
+	{ "principals", KEY_MAP, .required = true, .inner = &a_principal },
+	{ 0 },
+};
+
+const struct key access_key = { .type = KEY_OBJECT, .inner = access_keys };
 
 const char *const stray_keys[] = { "ado_core_number", "ado_core", "pm_path", "cert", NULL };

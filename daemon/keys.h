@@ -32,7 +32,8 @@ struct key {
 	const struct key *inner;
 };
 
-extern const struct key root_key;
+extern const struct key root_key;   /* of the configuration */
+extern const struct key access_key; /* of the access file */
 
 /* Keys that MCAS's own examples carry, though it gives them no meaning; up to a NULL. */
 extern const char *const stray_keys[];

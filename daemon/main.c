@@ -9,6 +9,7 @@
 
 #include "keys.h"
 #include "log.h"
+#include "security.h"
 #include "serve.h"
 #include "support.h"
 
@@ -30,6 +31,7 @@ static const char help[] =
 	"Many shards:\n"
 	"  --config FILE   read a JSON file, or JSON given in its place\n"
 	"Options:\n"
+	"  --access FILE   admit only the principals of FILE, and demand TLS on tcp://\n"
 	"  --check         print the resulting configuration; open nothing\n"
 	"  --insecure      listen beyond loopback, with no access control\n"
 	"  --help          print this\n"
@@ -39,21 +41,17 @@ static const char help[] =
 	"See pmkvd(8) and pmkvd.conf(5).\n";
 
 static const struct option options[] = {
-	{ "data", required_argument, NULL, 'd' },
-	{ "listen", required_argument, NULL, 'l' },
-	{ "core", required_argument, NULL, 'C' },
-	{ "plugin", required_argument, NULL, 'p' },
-	{ "config", required_argument, NULL, 'c' },
-	{ "check", no_argument, NULL, 'k' },
-	{ "insecure", no_argument, NULL, 'i' },
-	{ "help", no_argument, NULL, 'h' },
-	{ "version", no_argument, NULL, 'v' },
-	{ "param", required_argument, NULL, 'P' },
-	{ 0 },
+	{ "data", required_argument, NULL, 'd' },   { "listen", required_argument, NULL, 'l' },
+	{ "core", required_argument, NULL, 'C' },   { "plugin", required_argument, NULL, 'p' },
+	{ "config", required_argument, NULL, 'c' }, { "access", required_argument, NULL, 'a' },
+	{ "check", no_argument, NULL, 'k' },	    { "insecure", no_argument, NULL, 'i' },
+	{ "help", no_argument, NULL, 'h' },	    { "version", no_argument, NULL, 'v' },
+	{ "param", required_argument, NULL, 'P' },  { 0 },
 };
 
 struct flags {
 	const char *source; /* of --config */
+	const char *access;
 	cJSON *shard;	    /* what the one-shard flags describe */
 	const char *answer; /* to --help or --version */
 	bool check;
@@ -126,6 +124,11 @@ static int take_option(struct flags *flags, const struct option *option, struct 
 	case 'c':
 		flags->source = optarg;
 		break;
+	case 'a':
+		if (flags->access)
+			return failure(err, -EINVAL, "--access is given twice");
+		flags->access = optarg;
+		break;
 	case 'k':
 		flags->check = true;
 		break;
@@ -162,6 +165,21 @@ static int parse_flags(int argc, char **argv, struct flags *flags, struct error 
 	return 0;
 }
 
+/* --access is the key security.access_path. The schema judges whatever else is there. */
+static int build_config(const struct flags *flags, struct config *config, struct error *err)
+{
+	cJSON *security = json_get(config->json, "security");
+
+	if (flags->access && json_get(security, "access_path"))
+		return failure(err, -EINVAL,
+			       "security.access_path: expected either this or --access, not both");
+	if (flags->access && cJSON_IsObject(config->json)) {
+		security = security ?: or_exit(cJSON_AddObjectToObject(config->json, "security"));
+		or_exit(cJSON_AddStringToObject(security, "access_path", flags->access));
+	}
+	return config_build(config, err);
+}
+
 static int load_config(const struct flags *flags, struct config *config, struct error *err)
 {
 	int rc;
@@ -170,11 +188,11 @@ static int load_config(const struct flags *flags, struct config *config, struct 
 		config->json = or_exit(cJSON_CreateObject());
 		cJSON_AddItemToArray(or_exit(cJSON_AddArrayToObject(config->json, "shards")),
 				     or_exit(cJSON_Duplicate(flags->shard, true)));
-		return config_build(config, err);
+		return build_config(flags, config, err);
 	}
 	rc = json_load(flags->source, &config->json, err);
 	if (!rc)
-		rc = config_build(config, err);
+		rc = build_config(flags, config, err);
 	if (rc)
 		error_set(err, "%.200s: %s",
 			  json_is_inline(flags->source) ? "--config" : flags->source, err->text);
@@ -196,14 +214,27 @@ static int print(const char *text, const char *end)
 	return EXIT_SUCCESS;
 }
 
+/* One that is missing may be on the machine that the configuration is for. */
+static bool check_access(const struct config *config)
+{
+	struct access_file file = { .path = security_path(config, "access_path") };
+	struct error err;
+	int rc = file.path ? access_file_read(&file, &err) : 0;
+
+	if (rc)
+		log_line(rc == -ENOENT ? LOG_WARNING : LOG_ERR, "%s", err.text);
+	access_put(file.rules);
+	return !rc || rc == -ENOENT;
+}
+
 static int check(const struct config *config)
 {
 	char *text = or_exit(cJSON_Print(config->json));
 	int status;
 
 	report_unsupported(config, LOG_WARNING);
-	report_exposed(config, LOG_WARNING, "serving it needs --insecure");
-	status = print(text, "\n");
+	report_exposed(config, LOG_WARNING, "serving it needs --insecure, or else --access");
+	status = check_access(config) ? print(text, "\n") : EXIT_FAILURE;
 	free(text);
 	return status;
 }
@@ -217,8 +248,9 @@ static int start(const struct config *config, bool insecure)
 	if (insecure)
 		report_exposed(config, LOG_WARNING,
 			       "whoever reaches it can read and erase every pool");
-	else if (report_exposed(config, LOG_ERR,
-				"use shm: or tcp:// on loopback, or pass --insecure"))
+	else if (report_exposed(
+			 config, LOG_ERR,
+			 "use shm: or tcp:// on loopback, give --access, or pass --insecure"))
 		return EXIT_FAILURE;
 
 	if (json_int(config->json, "debug_level", 0))

@@ -8,6 +8,7 @@ pmkvd = executable(
   'main.c',
   'plugins.c',
   'schema.c',
+  'security.c',
   'serve.c',
   'support.c',
   dependencies: [base, bsd, cjson, provider, shard],

@@ -116,7 +116,8 @@ static void list_append(char list[LIST_SIZE], const char *name)
 	strlcat(list, name, LIST_SIZE);
 }
 
-static int misfit(const cJSON *item, const struct key *key, const char *path, struct error *err)
+static int misfit(const cJSON *item, const struct key *key, const char *path, bool quote,
+		  struct error *err)
 {
 	static const char *const expected[] = {
 		[KEY_TEXT] = "a string",
@@ -138,9 +139,11 @@ static int misfit(const cJSON *item, const struct key *key, const char *path, st
 		snprintf(detail, sizeof(detail), "%d", key->max);
 	for (const char *const *choice = key->choices; choice && *choice; choice++)
 		list_append(detail, *choice);
-	error_set(err, "%s: expected %s%s, not %.*s%s", *path ? path : "the top level",
-		  expected[key->type], detail, SHOWN_MAX, found,
-		  strlen(found) > SHOWN_MAX ? "..." : "");
+	error_set(err, "%s: expected %s%s", *path ? path : "the top level", expected[key->type],
+		  detail);
+	if (quote)
+		error_set(err, "%s, not %.*s%s", err->text, SHOWN_MAX, found,
+			  strlen(found) > SHOWN_MAX ? "..." : "");
 	free(found);
 	return -EINVAL;
 }
@@ -214,12 +217,13 @@ static int check_required(const cJSON *object, const struct key *keys, const cha
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): it goes only as deep as the tables of keys */
-static int check(cJSON *item, const struct key *key, const char *path, struct error *err)
+static int check(cJSON *item, const struct key *key, const char *path, bool of_config,
+		 struct error *err)
 {
 	int index = 0, rc = 0;
 
 	if (!fits(item, key))
-		return misfit(item, key, path, err);
+		return misfit(item, key, path, of_config, err);
 	if (cJSON_GetArraySize(item) > ITEMS_MAX)
 		return failure(err, -E2BIG, "%s: expected at most %d items",
 			       *path ? path : "the top level", ITEMS_MAX);
@@ -237,10 +241,10 @@ static int check(cJSON *item, const struct key *key, const char *path, struct er
 		if (key->type != KEY_ARRAY && json_get(item, name) != member) {
 			rc = failure(err, -EINVAL, "%s: duplicate key; expected it once", inner);
 		} else if (key->type != KEY_OBJECT) {
-			rc = check(member, key->inner, inner, err);
+			rc = check(member, key->inner, inner, of_config, err);
 		} else if (find_key(key->inner, name)) {
-			rc = check(member, find_key(key->inner, name), inner, err);
-		} else if (is_among(name, stray_keys)) {
+			rc = check(member, find_key(key->inner, name), inner, of_config, err);
+		} else if (of_config && is_among(name, stray_keys)) {
 			log_line(LOG_WARNING, "%s: ignored; MCAS gives this key no meaning either",
 				 inner);
 			cJSON_Delete(cJSON_DetachItemViaPointer(item, member));
@@ -255,5 +259,10 @@ static int check(cJSON *item, const struct key *key, const char *path, struct er
 
 int schema_check(cJSON *root, struct error *err)
 {
-	return check(root, &root_key, "", err);
+	return check(root, &root_key, "", true, err);
+}
+
+int schema_check_access(cJSON *root, struct error *err)
+{
+	return check(root, &access_key, "", false, err);
 }

@@ -11,24 +11,30 @@
 #include "log.h"
 #include "media/poison.h"
 #include "plugins.h"
-#include "shard/shard.h"
+#include "security.h"
+
+/* How often the access file is looked at. */
+#define WATCH_NS (200 * NS_PER_MS)
 
 struct worker {
 	const struct config *root;
 	const struct shard_config *config;
+	const struct access_file *access;
 	struct shard *shard;
 	pthread_t thread;
 	bool running;
 };
 
-/* Every thread inherits the mask, so that only sigwait() sees @stop. */
-static void prepare_process(sigset_t *stop)
+/* Every thread inherits the mask, so that only await_stop() sees @stop. */
+static void prepare_process(sigset_t *stop, bool reloads)
 {
 	struct rlimit files;
 
 	sigemptyset(stop);
 	sigaddset(stop, SIGTERM);
 	sigaddset(stop, SIGINT);
+	if (reloads)
+		sigaddset(stop, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, stop, NULL);
 
 	/* A closed log or a file size limit is then one failed write, not the end of all shards. */
@@ -110,11 +116,14 @@ static int worker_open(struct worker *worker, bool remote, struct error *err)
 		.more_paths = config->paths + 1,
 		.plugins = has_plugins ? &plugins.opts : NULL,
 		.plugin_cores = CPU_COUNT(&plugins.cores) ? &plugins.cores : NULL,
+		.access = worker->access->rules,
 		.log = log_from_shard,
 		.log_arg = worker,
 	};
-	int rc = shard_create(&opts, &worker->shard, err);
+	int rc;
 
+	limits_read(worker->root, &opts);
+	rc = shard_create(&opts, &worker->shard, err);
 	plugins_free(&plugins);
 	if (!rc)
 		log_storage(worker);
@@ -122,12 +131,13 @@ static int worker_open(struct worker *worker, bool remote, struct error *err)
 		log_line(LOG_WARNING,
 			 "%s.ado_unconfined: plugins run even if the kernel cannot confine them",
 			 config->name);
+	rc = rc ?: tls_start(worker->root, config, worker->shard, err);
 	for (size_t i = 0; !rc && i < config->listen_count; i++) {
 		char uri[URI_SIZE];
 
 		rc = listen_resolve(&config->listen[i], uri, err);
 		if (!rc)
-			rc = pv_listen(shard_cq(worker->shard), uri, remote, err);
+			rc = pv_listen(shard_cq(worker->shard), uri, remote || opts.access, err);
 		if (!rc)
 			log_line(LOG_INFO, "%s: listening on %s", config->name, uri);
 	}
@@ -195,23 +205,62 @@ static void stop_all(struct worker *workers, size_t count)
 	}
 }
 
+static void reload(const struct config *config, struct worker *workers, struct access_file *access)
+{
+	bool had_users = access_has_users(access->rules);
+	struct error err;
+
+	if (access_file_read(access, &err)) {
+		log_line(LOG_ERR, "%s; the old rules stay in force", err.text);
+		return;
+	}
+	for (size_t i = 0; i < config->shard_count; i++)
+		shard_set_access(workers[i].shard, access->rules);
+	if (access_has_users(access->rules) != had_users)
+		sockets_open_to(config, !had_users);
+	log_line(LOG_INFO, "%s: the new rules are in force", access->path);
+}
+
+/* Returns the signal. Meanwhile it follows the access file. */
+static int await_stop(const struct config *config, struct worker *workers,
+		      struct access_file *access, const sigset_t *stop)
+{
+	static const struct timespec period = { .tv_nsec = WATCH_NS };
+
+	for (;;) {
+		int signo = sigtimedwait(stop, NULL, access->path ? &period : NULL);
+
+		if (signo > 0 && signo != SIGHUP)
+			return signo;
+		if (access->path && (signo == SIGHUP || access_file_changed(access)))
+			reload(config, workers, access);
+	}
+}
+
 int serve(const struct config *config, bool remote, struct error *err)
 {
 	struct worker *workers = or_exit(calloc(config->shard_count, sizeof(*workers)));
+	struct access_file access = { .path = security_path(config, "access_path") };
 	sigset_t stop;
 	int rc, signo;
 
-	prepare_process(&stop);
+	prepare_process(&stop, access.path);
 	for (size_t i = 0; i < config->shard_count; i++)
-		workers[i] = (struct worker){ .root = config, .config = &config->shards[i] };
+		workers[i] = (struct worker){ .root = config,
+					      .config = &config->shards[i],
+					      .access = &access };
 
-	rc = start_all(workers, config->shard_count, remote, err);
+	rc = access.path ? access_file_read(&access, err) : 0;
+	rc = rc ?: start_all(workers, config->shard_count, remote, err);
+	if (!rc && access_has_users(access.rules))
+		sockets_open_to(config, true);
 	if (!rc) {
 		log_line(LOG_INFO, "ready");
-		sigwait(&stop, &signo);
+		signo = await_stop(config, workers, &access, &stop);
 		log_line(LOG_INFO, "stopping on SIG%s", sigabbrev_np(signo));
 	}
 	stop_all(workers, config->shard_count);
+	access_put(access.rules);
 	free(workers);
 	return rc;
 }

@@ -2,39 +2,41 @@
 #include "support.h"
 
 #include "log.h"
+#include "security.h"
 
 struct report {
 	int level;
 	unsigned int count;
-	const char *shard; /* the one in hand; NULL at the top level */
 };
 
 static void lacks(struct report *report, const char *key, const char *feature, const char *cure)
 {
-	log_line(report->level, "%s%s%s: this version cannot serve %s; %s",
-		 report->shard ? report->shard : "", report->shard ? "." : "", key, feature, cure);
+	log_line(report->level, "%s: this version cannot serve %s; %s", key, feature, cure);
 	report->count++;
 }
 
-static void report_shard(struct report *report, const struct shard_config *shard)
+/* Serving such a shard in plain text would betray it. */
+static void report_shard(struct report *report, const struct config *config,
+			 const struct shard_config *shard)
 {
-	report->shard = shard->name;
-	if (json_get(shard->json, "security_mode"))
-		lacks(report, "security_mode", "TLS", "remove this key to serve without it");
-	if (json_int(shard->json, "security_port", 0))
-		lacks(report, "security_port", "TLS", "remove this key to serve without it");
+	if (!json_get(shard->json, "security_mode") || security_path(config, "cert_path") ||
+	    security_path(config, "access_path"))
+		return;
+	log_line(
+		report->level,
+		"%s.security_mode: TLS needs security.cert_path and key_path, or security.access_path; give them, or remove this key",
+		shard->name);
+	report->count++;
 }
 
 unsigned int report_unsupported(const struct config *config, int level)
 {
 	struct report report = { .level = level };
 
-	if (json_get(config->json, "security"))
-		lacks(&report, "security", "TLS", "remove this key to serve without it");
 	if (json_get(config->json, "cluster"))
 		lacks(&report, "cluster", "a cluster", "remove this key to serve alone");
 	for (size_t i = 0; i < config->shard_count; i++)
-		report_shard(&report, &config->shards[i]);
+		report_shard(&report, config, &config->shards[i]);
 	return report.count;
 }
 
@@ -42,6 +44,8 @@ unsigned int report_exposed(const struct config *config, int level, const char *
 {
 	unsigned int count = 0;
 
+	if (security_path(config, "access_path"))
+		return 0;
 	for (size_t i = 0; i < config->shard_count; i++) {
 		const struct shard_config *shard = &config->shards[i];
 

@@ -43,6 +43,8 @@ struct ep_ops {
 	void (*detach)(struct pv_ep *ep, const struct pv_memory *memory);
 	int (*send_fd)(struct pv_ep *ep, int fd);
 	int (*take_fd)(struct pv_ep *ep);
+	/* Optional; fills in a zeroed @peer. */
+	void (*identify)(struct pv_ep *ep, struct pv_peer *peer);
 	/* Optional; without it, nothing is. */
 	bool (*offloads)(const struct pv_ep *ep, uint64_t remote_key);
 	/* Moves a bounded amount of data. Optional, together with pending. */
@@ -114,6 +116,10 @@ struct pv_cq {
 	bool abandoned;	       /* it is being freed by a forked child */
 	pv_log_fn *log;
 	void *log_arg;
+	const struct pv_tls *dial_tls;
+	struct doorman *doorman; /* once it serves TLS */
+	/* Frees that. As a pointer, it keeps OpenSSL out of programs that need no TLS. */
+	void (*dismiss)(struct doorman *doorman);
 
 	int epoll_fd;
 	struct watch bell;  /* an eventfd */

@@ -65,6 +65,13 @@ void ep_fail(struct pv_ep *ep, int status)
 	ep_activate(ep);
 }
 
+void pv_identify(struct pv_ep *ep, struct pv_peer *peer)
+{
+	*peer = (struct pv_peer){ 0 };
+	if (ep->ops->identify)
+		ep->ops->identify(ep, peer);
+}
+
 void pv_accept(struct pv_ep *ep, void *context)
 {
 	assert(!ep->accepted);

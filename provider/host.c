@@ -40,6 +40,12 @@ bool sock_is_loopback(const struct addrinfo *info)
 	return ntohl(ipv4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
+void sock_locate(const struct sockaddr *address, struct pv_peer *peer)
+{
+	getnameinfo(address, sizeof(struct sockaddr_in6), peer->place, sizeof(peer->place), NULL, 0,
+		    NI_NUMERICHOST);
+}
+
 int sock_listen_all(struct pv_cq *cq, const struct addrinfo *list,
 		    int (*listen_one)(struct pv_cq *cq, const struct addrinfo *info),
 		    void (*stop_newest)(struct pv_cq *cq))

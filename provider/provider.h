@@ -14,6 +14,7 @@
 
 #include "base/base.h"
 #include "base/error.h"
+#include "base/secret.h"
 
 #define PV_DEFAULT_PORT 11911
 #define PV_REGIONS_MAX	1024U /* registered on one endpoint */
@@ -81,11 +82,51 @@ struct pv_memory {
 	uint64_t dmabuf_offset;
 };
 
+enum pv_proof {
+	PV_NO_PROOF,
+	PV_USER,	/* the kernel vouches for user */
+	PV_SECRET,	/* it has secret, under name */
+	PV_CERTIFICATE, /* an authority vouches for it; name is its common name, or "" */
+};
+
+/* What the transport knows of the other end. */
+struct pv_peer {
+	enum pv_proof proof;
+	uid_t user;
+	char name[PRINCIPAL_NAME_MAX + 1];
+	uint8_t secret[SECRET_BYTES];
+	uint8_t binding[32]; /* the same at both ends of one TLS session alone; else zeros */
+	char place[64];	     /* for the log */
+};
+
+/* TLS for tcp://. Each pointer may be NULL, and must outlast the queue. */
+struct pv_tls {
+	const char *cert_path; /* this side's own, with key_path */
+	const char *key_path;
+	const char *ca_path; /* the authorities that vouch for the other side's */
+
+	/* A client's. Without ca_path, its secret is the pre-shared key. */
+	const char *name;
+	const uint8_t *secret;
+	const char *server_name; /* in the server's certificate, if that is not the URI's host */
+
+	/* A server's. Another thread makes the call. */
+	bool (*find_secret)(void *arg, const char *name, uint8_t secret[SECRET_BYTES]);
+	void *arg;
+	uint64_t handshake_ns;
+};
+
 int pv_cq_create(struct pv_cq **out, struct error *err);
 
 /* Hears, with a syslog level, what no call can return: refused clients, and staging. */
 typedef void pv_log_fn(void *arg, int level, const char *text);
 void pv_cq_log_to(struct pv_cq *cq, pv_log_fn *log, void *arg);
+
+/* Its tcp:// listeners then admit no one without TLS. It starts a thread, which may log. */
+int pv_cq_serve_tls(struct pv_cq *cq, const struct pv_tls *opts, struct error *err);
+
+/* pv_connect() then reaches tcp:// by TLS or not at all. @opts itself is kept. */
+void pv_cq_dial_tls(struct pv_cq *cq, const struct pv_tls *opts);
 
 /* Stops its listeners and closes its endpoints. */
 void pv_cq_destroy(struct pv_cq *cq);
@@ -147,6 +188,8 @@ int pv_pair(struct pv_cq *cq, struct pv_cq *peer, void *context, struct pv_ep **
  */
 int pv_adopt(struct pv_cq *cq, int fd, void *context, struct pv_ep **out, struct error *err);
 int pv_join(struct pv_cq *cq, int fd, uint32_t timeout_ms, struct pv_ep **out, struct error *err);
+
+void pv_identify(struct pv_ep *ep, struct pv_peer *peer);
 
 void pv_accept(struct pv_ep *ep, void *context);
 

@@ -72,6 +72,11 @@ void pv_cq_log_to(struct pv_cq *cq, pv_log_fn *log, void *arg)
 	cq->log_arg = arg;
 }
 
+void pv_cq_dial_tls(struct pv_cq *cq, const struct pv_tls *opts)
+{
+	cq->dial_tls = opts;
+}
+
 void cq_log(struct pv_cq *cq, int level, const char *format, ...)
 {
 	char text[ERROR_TEXT_MAX];
@@ -116,6 +121,8 @@ static int open_descriptors(struct pv_cq *cq)
 
 static void free_queue(struct pv_cq *cq)
 {
+	if (cq->doorman)
+		cq->dismiss(cq->doorman);
 	if (cq->poller)
 		cq->poller->ops->destroy(cq->poller);
 	if (cq->timer.fd >= 0)

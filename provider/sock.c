@@ -172,6 +172,8 @@ static int await_greeting(int fd, const struct greeting *ours, uint64_t deadline
 		if (memcmp(theirs.magic, ours->magic, MIN(seen, sizeof(ours->magic))) != 0)
 			return -EPROTO;
 	}
+	if (theirs.version == ours->version && theirs.demands_tls == 1)
+		return -ENOKEY;
 	return memcmp(&theirs, ours, sizeof(theirs)) ? -EPROTONOSUPPORT : 0;
 }
 
@@ -248,6 +250,13 @@ int sock_connect_failure(const struct address *address, int rc, struct error *er
 		break;
 	case -EPROTONOSUPPORT:
 		why = "the daemon speaks another version of the transport; upgrade the older side";
+		break;
+	case -ENOKEY:
+		why = "the daemon demands TLS; name your credentials in PMKV_CREDENTIALS";
+		break;
+	case -ENOTSUP:
+		rc = -EKEYREJECTED;
+		why = "the daemon speaks plain text, and credentials demand TLS; start pmkvd with --access, or connect without them";
 		break;
 	case -EACCES:
 		cure = "; run as the daemon's user, or have it grant you access";

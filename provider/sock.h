@@ -14,7 +14,7 @@
 struct greeting {
 	char magic[8];
 	uint32_t version;
-	uint32_t reserved; /* zero */
+	uint32_t demands_tls; /* 0; or 1 from a server, which then hangs up */
 };
 static_assert(sizeof(struct greeting) == 16, "the handshake changed");
 
@@ -26,6 +26,9 @@ void listener_retry_all(struct pv_cq *cq);
 
 int sock_resolve(const struct address *address, struct addrinfo **list, struct error *err);
 bool sock_is_loopback(const struct addrinfo *info);
+
+/* Gives @peer its place. */
+void sock_locate(const struct sockaddr *address, struct pv_peer *peer);
 
 /* Listens on all the addresses that this host has, or on none. */
 int sock_listen_all(struct pv_cq *cq, const struct addrinfo *list,
@@ -54,7 +57,8 @@ int sock_greet(int fd, const struct greeting *greeting, int passed);
 
 /*
  * The client's half of the handshake. -EPROTO for a foreign answer, -EPROTONOSUPPORT for
- * another version. On success, *@passed (if wanted) is the descriptor that came with it.
+ * another version, -ENOKEY if TLS is demanded. On success, *@passed (if wanted) is the
+ * descriptor that came with it.
  */
 int sock_handshake(int fd, const struct greeting *greeting, uint64_t deadline_ns, int *passed);
 

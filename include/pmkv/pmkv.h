@@ -3,7 +3,8 @@
  * pmkv: a key-value store whose writes are durable when they return.
  *
  * Calls return 0 or -errno, and pmkv_errmsg() gives the last failure in words.
- * A connection, with its pools, is used by one thread at a time.
+ * A connection, with its pools, is used by one thread at a time. A call for which
+ * the client lacks the right gives -EACCES; see pmkv-security(7).
  *
  * Every struct starts with its own size: zero it, then set size to sizeof. A
  * struct that sets a field newer than the library is refused with -E2BIG.
@@ -86,6 +87,7 @@ struct pmkv_connect_opts {
 	uint32_t flags;	     /* PMKV_NO_MAP */
 	uint32_t reserved;   /* zero */
 	const struct pmkv_plugin_opts *plugins; /* for "file:" alone, or NULL; not kept */
+	const char *credentials; /* a file's path; NULL for $PMKV_CREDENTIALS, "" for none */
 };
 
 /**
@@ -98,7 +100,8 @@ struct pmkv_connect_opts {
  * -ETIMEDOUT and its pool handles give -ESTALE. The next call that takes the
  * connection and no pool connects again.
  *
- * Return: 0 or -errno, notably -EBUSY (another process holds the store).
+ * Return: 0 or -errno, notably -EBUSY (another process holds the store), and
+ * -EACCES, -ENOKEY or -EKEYREJECTED (one side does not accept the other).
  */
 PMKV_API int pmkv_connect(const char *uri, const struct pmkv_connect_opts *opts,
 			  struct pmkv_conn **out);
@@ -162,8 +165,8 @@ struct pmkv_pool_opts {
  * @opts:  NULL for defaults
  * @out:   receives the handle, which the caller owns; untouched on failure
  *
- * Return: 0 or -errno, notably -EEXIST, -ENOSPC (the disk is full) and -ENOMEM
- * (a served pool does not fit in memory).
+ * Return: 0 or -errno, notably -EEXIST, -ENOSPC (the disk is full), -EDQUOT
+ * (past a quota) and -ENOMEM (a served pool does not fit in memory).
  */
 PMKV_API int pmkv_pool_create(struct pmkv_conn *conn, const char *name, uint64_t size,
 			      unsigned flags, const struct pmkv_pool_opts *opts,
@@ -197,7 +200,7 @@ PMKV_API int pmkv_pool_delete(struct pmkv_conn *conn, const char *name);
  * pmkv_pool_grow() - enlarge a pool, while it stays in use
  * @size: the new total, in bytes; rounded up to whole MiB
  *
- * Return: 0 or -errno, notably -EINVAL (smaller than it is) and -ENOSPC.
+ * Return: 0 or -errno, notably -EINVAL (smaller than it is), -ENOSPC and -EDQUOT.
  */
 PMKV_API int pmkv_pool_grow(struct pmkv_pool *pool, uint64_t size);
 

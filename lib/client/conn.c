@@ -95,10 +95,6 @@ void conn_lose(struct pmkv_conn *conn, int rc)
 
 static int conn_dial(struct pmkv_conn *conn)
 {
-	struct wire_request hello = { .opcode = WIRE_HELLO,
-				      .expected = WIRE_MAGIC,
-				      .arg = WIRE_VERSION };
-	struct waiter waiter = { 0 };
 	int rc;
 
 	if (conn->shard)
@@ -117,7 +113,7 @@ static int conn_dial(struct pmkv_conn *conn)
 		};
 		pv_post(conn->ep, &conn->receives[i]);
 	}
-	rc = conn_ask(conn, NULL, &hello, NULL, NULL, &waiter) ?: memories_attach(conn);
+	rc = conn_greet(conn) ?: memories_attach(conn);
 	if (rc && conn->ep)
 		conn_lose(conn, rc);
 	return rc;
@@ -174,6 +170,8 @@ static int conn_setup(struct pmkv_conn *conn, const char *uri, const struct pmkv
 		rc = failure(
 			&conn->err, -EINVAL,
 			"only an embedded store takes plugins here; give them to pmkvd, with --plugin");
+	else if (!rc)
+		rc = credentials_load(conn, opts ? opts->credentials : NULL);
 	return rc ?: conn_dial(conn);
 }
 
@@ -238,6 +236,7 @@ void pmkv_disconnect(struct pmkv_conn *conn)
 		map_close(&pool->map);
 		pool->conn = NULL;
 	}
+	credentials_free(conn->credentials);
 	free(conn->uri);
 	vm_free(conn);
 }

@@ -115,8 +115,9 @@ struct pmkv_conn {
 	struct pv_ep *ep;    /* NULL while the connection is lost */
 	struct shard *shard; /* if it is embedded */
 	char *uri;
-	uint64_t epoch; /* rises each time the connection is lost */
-	uint64_t forks; /* of the process, when it was made */
+	struct credentials *credentials; /* or NULL */
+	uint64_t epoch;			 /* rises each time the connection is lost */
+	uint64_t forks;			 /* of the process, when it was made */
 	uint64_t timeout_ns;
 	uint64_t silent_since_ns; /* 0 unless calls are waiting and nothing has moved */
 	uint32_t flags;
@@ -160,6 +161,11 @@ int conn_check(struct pmkv_conn *conn);
 int conn_ready(struct pmkv_conn *conn);
 int pool_check(struct pmkv_pool *pool);
 void conn_lose(struct pmkv_conn *conn, int rc);
+
+/* credentials.c; @path is as in struct pmkv_connect_opts. */
+int credentials_load(struct pmkv_conn *conn, const char *path);
+void credentials_free(struct credentials *credentials);
+int conn_greet(struct pmkv_conn *conn);
 
 /* progress.c */
 bool conn_progress(struct pmkv_conn *conn);

@@ -24,8 +24,12 @@ static int handle_open(struct call *call, struct pool *pool)
 	for (uint32_t i = 0; i < WIRE_HANDLES_MAX; i++) {
 		if (handles[i].pool)
 			continue;
-		handles[i] = (struct handle){ .pool = pool,
-					      .read_only = call->request->flags & PMKV_RDONLY };
+		handles[i] = (struct handle){
+			.pool = pool,
+			.read_only = call->request->flags & PMKV_RDONLY,
+			.rights = (uint16_t)session_rights(call->session, pool->name,
+							   strlen(pool->name)),
+		};
 		pool->users++;
 		call->reply->result = i;
 		return 0;
@@ -201,7 +205,8 @@ static void list_page(struct call *call, const struct job *job)
 		struct wire_entry entry = { .size = job->entries[i].size,
 					    .key_len = (uint32_t)strlen(name) };
 
-		if (key_compare(name, entry.key_len, wire_key(request), request->key_len) <= 0)
+		if (key_compare(name, entry.key_len, wire_key(request), request->key_len) <= 0 ||
+		    !(session_rights(call->session, name, entry.key_len) & MAY_USE))
 			continue;
 		if (call->reply->data_len >= WIRE_PAGE_BYTES) {
 			call->reply->flags = WIRE_MORE;

@@ -10,6 +10,7 @@
 #include <syslog.h>
 
 #include "base/shared.h"
+#include "base/throttle.h"
 #include "shard/outbox.h"
 #include "shard/shard.h"
 #include "store/store.h"
@@ -52,6 +53,8 @@ struct job {
 	bool exclusive;
 	uint64_t size;
 	uint64_t expected_count;
+	struct access *access; /* keeps principal alive */
+	const struct principal *principal;
 	struct shared file; /* to unmap */
 	struct catalog_entry *entries;
 	size_t entry_count;
@@ -62,11 +65,14 @@ struct job {
 	atomic_bool done;
 	bool reaped;
 	LIST_ENTRY(job) link;
+	LIST_ENTRY(job) claim_link;
 };
 
 struct handle {
 	struct pool *pool; /* NULL if free */
 	bool read_only;
+	bool mapped;
+	uint16_t rights; /* enum right */
 	struct snapshot *snapshot; /* that it is reading, or NULL */
 	struct restore *restore;   /* NULL until it first restores */
 };
@@ -113,19 +119,24 @@ struct turn {
 	uint64_t passed; /* the round in which its wait ended, or 0 */
 };
 
+/* No opcode has this number. */
+#define AWAITS_NOTHING UINT32_MAX
+
 /* One client's connection. */
 struct session {
 	enum peer peer;
 	struct pv_ep *ep;
-	bool greeted;
-	bool active;	/* it has requests or replies waiting, so it is on the shard's list */
-	bool slow;	/* its next request waits for slow work */
-	bool gives_way; /* its next long write waits a round */
+	uint32_t awaits; /* the only request that it may send; 0 once it has been let in */
+	bool active;	 /* it has requests or replies waiting, so it is on the shard's list */
+	bool slow;	 /* its next request waits for slow work */
+	bool gives_way;	 /* its next long write waits a round */
 	uint32_t first_message; /* the oldest that is received and not yet served */
 	uint32_t message_count;
 	uint32_t served_bytes; /* of that one */
 	uint32_t grant_end;    /* all from here on are free */
 	uint64_t heartbeat_ns;
+	uint64_t rested_ns;		   /* its next search waits until then */
+	const struct principal *principal; /* NULL if it may do everything */
 	struct job *job;
 	struct store_draft draft;    /* of its next request, */
 	struct handle *draft_handle; /* if that has begun one */
@@ -139,6 +150,10 @@ struct session {
 	TAILQ_ENTRY(session) active_link;
 	struct pv_wr receives[WIRE_RECEIVES];
 	struct outbox outbox;
+	struct pv_peer who;
+	struct wire_challenge challenge;
+	uint64_t opened_ns;
+	TAILQ_ENTRY(session) stranger_link;
 	struct handle handles[WIRE_HANDLES_MAX];
 	struct memory memories[PMKV_MEMORIES_MAX];
 	struct grant grants[WIRE_GRANTS_MAX];
@@ -153,6 +168,7 @@ struct shard {
 	cpu_set_t job_cpus;	 /* from before the shard's thread was pinned */
 	struct shared life;	 /* tells local clients that its thread lives */
 	atomic_bool stopping;
+	atomic_bool access_changed;
 	bool progress; /* in this round */
 	uint32_t working_pools;
 	uint64_t started_ns;
@@ -160,9 +176,16 @@ struct shard {
 	struct pmkv_stats stats;
 	LIST_HEAD(, session) sessions;
 	TAILQ_HEAD(, session) active;
+	TAILQ_HEAD(, session) strangers; /* not yet let in, the oldest first */
 	LIST_HEAD(, pool) pools;
 	SLIST_HEAD(, pool) touched;
 	LIST_HEAD(, job) jobs;
+	struct access *access; /* or NULL */
+	struct throttle throttle;
+	pthread_mutex_t lock; /* for the next */
+	struct access *newest_access;
+	pthread_mutex_t claims_lock; /* only jobs take it */
+	LIST_HEAD(, job) claims;     /* those that are creating or growing a pool */
 	struct error err;
 	struct store_op ops[PMKV_ATOMIC_OPS_MAX];
 };
@@ -204,7 +227,27 @@ void session_completed(struct shard *shard, struct session *session, struct pv_w
 void session_activate(struct shard *shard, struct session *session);
 void session_send(struct shard *shard, struct session *session);
 
+/* gate.c */
+int serve_hello(struct call *call);
+int serve_prove(struct call *call);
+int call_refuse(struct call *call, uint32_t lacking);
+void strangers_expire(struct shard *shard);
+void sessions_review(struct shard *shard);
+__attribute__((format(printf, 4, 5))) void session_log(struct shard *shard,
+						       const struct session *session,
+						       const char *verb, const char *format, ...);
+
+static inline uint32_t session_rights(const struct session *session, const void *pool, size_t len)
+{
+	return principal_rights(session->principal, pool, len);
+}
+
+/* quota.c: a job that has claimed its pool's size releases the claim when it is done. */
+int quota_claim(struct job *job);
+void quota_release(struct job *job);
+
 /* serve.c */
+int call_allowed(struct call *call, const struct wire_request *request);
 void session_prefetch(struct session *session);
 void session_serve(struct shard *shard, struct session *session);
 void call_begin(struct call *call, const struct wire_request *request);

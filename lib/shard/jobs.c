@@ -8,11 +8,17 @@
 static int job_create(struct job *job)
 {
 	struct store_format_opts opts = { .expected_count = job->expected_count };
+	int rc;
 
 	if (getentropy(&opts.seed, sizeof(opts.seed)))
 		return failure(&job->err, -errno, "cannot choose the pool's seed: %m");
-	return catalog_create(job->shard->catalog, job->pool->name, job->size, store_format, &opts,
-			      &job->media, &job->err);
+	rc = quota_claim(job);
+	if (rc)
+		return rc;
+	rc = catalog_create(job->shard->catalog, job->pool->name, job->size, store_format, &opts,
+			    &job->media, &job->err);
+	quota_release(job);
+	return rc;
 }
 
 static void job_unload(struct job *job)
@@ -52,8 +58,13 @@ void job_extend(struct job *job)
 	struct media *media = job->pool->media;
 
 	/* A crash during an earlier growth can leave it large enough already. */
-	if (media->size < job->size)
-		job->rc = media->ops->extend(media, job->size, &job->err);
+	if (media->size >= job->size)
+		return;
+	job->rc = quota_claim(job);
+	if (job->rc)
+		return;
+	job->rc = media->ops->extend(media, job->size, &job->err);
+	quota_release(job);
 }
 
 void job_list(struct job *job)
@@ -91,6 +102,7 @@ static void job_free(struct job *job)
 {
 	if (job->pool)
 		job->pool->users--;
+	access_put(job->access);
 	free(job->entries);
 	free(job);
 }
@@ -168,8 +180,11 @@ static int job_launch(struct shard *shard, struct session *session, const struct
 	memcpy(job, plan, sizeof(*job));
 	job->shard = shard;
 	job->session = session;
-	if (session)
+	if (session) {
 		session->job = job;
+		job->access = access_get(shard->access);
+		job->principal = session->principal;
+	}
 	if (job->pool)
 		job_take_pool(job);
 	LIST_INSERT_HEAD(&shard->jobs, job, link);

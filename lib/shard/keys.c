@@ -222,6 +222,19 @@ static int batch_prepare(struct call *call, size_t *count)
 		       PMKV_ATOMIC_OPS_MAX);
 }
 
+static int batch_allowed(struct call *call, size_t count, size_t *failed)
+{
+	const struct wire_request *request = call->request;
+
+	for (size_t i = 0; i < count; i++, request = wire_next(request)) {
+		if (call_allowed(call, request)) {
+			*failed = i;
+			return -EACCES;
+		}
+	}
+	return 0;
+}
+
 static void batch_reply(struct call *call, size_t count, size_t failed, int rc)
 {
 	const struct wire_request *request = call->request;
@@ -251,6 +264,7 @@ int serve_atomic(struct call *call)
 	int rc = batch_prepare(call, &count);
 	size_t failed = count;
 
+	rc = rc ?: batch_allowed(call, count, &failed);
 	if (!rc)
 		rc = call_store_result(call,
 				       store_apply_atomic(call->pool->store, ops, count, &failed));

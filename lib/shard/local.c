@@ -54,6 +54,7 @@ int serve_pool_map(struct call *call)
 	if (fd < 0)
 		return fd;
 
+	call->handle->mapped = true;
 	rc = pv_send_fd(ep, shard->life.fd) ?: pv_send_fd(ep, view) ?: pv_send_fd(ep, fd);
 	close(fd);
 	if (rc)

@@ -1,9 +1,11 @@
 shard = declare_dependency(
   link_with: static_library(
     'shard',
+    'access.c',
     'admin.c',
     'callbacks.c',
     'channel.c',
+    'gate.c',
     'grants.c',
     'host.c',
     'invoke.c',
@@ -14,6 +16,7 @@ shard = declare_dependency(
     'outbox.c',
     'plugins.c',
     'pool.c',
+    'quota.c',
     'search.c',
     'serve.c',
     'session.c',
@@ -22,7 +25,7 @@ shard = declare_dependency(
     'spawn.c',
     'work.c',
     c_args: '-DPMKV_LIBDIR="@0@"'.format(get_option('libdir')),
-    dependencies: wire,
+    dependencies: [crypto, wire],
   ),
   dependencies: [media, provider, store, wire],
 )

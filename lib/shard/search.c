@@ -12,6 +12,10 @@
 #define MATCH_STEPS    1000000U
 #define MATCH_HEAP_KIB 16384U
 
+/* A client whose page took this long rests for several times as long before its next. */
+#define COSTLY_NS   (5 * SLICE_NS)
+#define REST_FACTOR 4U
+
 struct search {
 	struct call *call;
 	struct wire_query query;
@@ -167,8 +171,19 @@ static int search_run(struct search *search)
 int serve_search(struct call *call)
 {
 	struct search search = { .call = call };
-	int rc = search_prepare(&search) ?: search_run(&search);
+	struct session *session = call->session;
+	uint64_t spent_ns;
+	int rc;
 
+	if (session && monotonic_ns() < session->rested_ns) {
+		session->slow = true;
+		return -EAGAIN;
+	}
+	spent_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	rc = search_prepare(&search) ?: search_run(&search);
+	spent_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - spent_ns;
+	if (session && spent_ns > COSTLY_NS && call->shard->stats.clients > 1)
+		session->rested_ns = monotonic_ns() + REST_FACTOR * spent_ns;
 	pcre2_match_context_free(search.limits);
 	pcre2_match_data_free(search.match);
 	pcre2_code_free(search.code);

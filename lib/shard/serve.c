@@ -98,19 +98,6 @@ int call_may_write(struct call *call)
 	return 0;
 }
 
-static int serve_hello(struct call *call)
-{
-	if (call->request->expected != WIRE_MAGIC || call->request->arg < WIRE_VERSION)
-		return failure(
-			&call->shard->err, -EPROTONOSUPPORT,
-			"the daemon speaks version %u of pmkv's protocol, and the client does not",
-			WIRE_VERSION);
-	/* A newer client learns the version here, and speaks that. */
-	call->reply->result = WIRE_VERSION;
-	call->session->greeted = true;
-	return 0;
-}
-
 static int serve_stats(struct call *call)
 {
 	struct shard *shard = call->shard;
@@ -131,37 +118,55 @@ static const struct {
 	int (*serve)(struct call *call);
 	uint16_t flags; /* that it takes; wire_check_op() is stricter for keys */
 	bool on_pool;
+	uint16_t needs; /* enum right; without one, it is served to no one */
 } handlers[] = {
 #define KEY_FLAGS (PMKV_EXCL | PMKV_IF_VERSION | WIRE_ATOMIC | WIRE_LINKED | WIRE_DIRECT)
-	[PMKV_OP_GET] = { serve_get, PMKV_IF_VERSION | WIRE_DIRECT, true },
-	[PMKV_OP_PUT] = { serve_change, KEY_FLAGS | WIRE_SHARED, true },
-	[PMKV_OP_ERASE] = { serve_change, KEY_FLAGS, true },
-	[PMKV_OP_STAT] = { serve_change, KEY_FLAGS, true },
-	[PMKV_OP_SWAP] = { serve_change, KEY_FLAGS, true },
-	[PMKV_OP_READ] = { serve_get, PMKV_IF_VERSION | WIRE_DIRECT, true },
-	[PMKV_OP_WRITE] = { serve_long, PMKV_IF_VERSION | WIRE_DIRECT | WIRE_SHARED, true },
+	[PMKV_OP_GET] = { serve_get, PMKV_IF_VERSION | WIRE_DIRECT, true, MAY_READ },
+	[PMKV_OP_PUT] = { serve_change, KEY_FLAGS | WIRE_SHARED, true, MAY_WRITE },
+	[PMKV_OP_ERASE] = { serve_change, KEY_FLAGS, true, MAY_WRITE },
+	[PMKV_OP_STAT] = { serve_change, KEY_FLAGS, true, MAY_READ },
+	[PMKV_OP_SWAP] = { serve_change, KEY_FLAGS, true, MAY_WRITE },
+	[PMKV_OP_READ] = { serve_get, PMKV_IF_VERSION | WIRE_DIRECT, true, MAY_READ },
+	[PMKV_OP_WRITE] = { serve_long, PMKV_IF_VERSION | WIRE_DIRECT | WIRE_SHARED, true,
+			    MAY_WRITE },
 #define INVOKE_FLAGS (PMKV_EXCL | PMKV_IF_VERSION | PMKV_CREATE)
-	[PMKV_OP_INVOKE] = { serve_invoke, INVOKE_FLAGS | PMKV_SHARED, true },
-	[PMKV_OP_INVOKE_PUT] = { serve_invoke, INVOKE_FLAGS | PMKV_DETACHED | WIRE_DIRECT, true },
-	[WIRE_HELLO] = { serve_hello, 0, false },
-	[WIRE_STATS] = { serve_stats, 0, false },
-	[WIRE_POOL_LIST] = { serve_pool_list, 0, false },
-	[WIRE_POOL_CREATE] = { serve_pool_open, PMKV_EXCL | PMKV_RDONLY, false },
-	[WIRE_POOL_OPEN] = { serve_pool_open, PMKV_RDONLY, false },
-	[WIRE_POOL_DELETE] = { serve_pool_delete, 0, false },
-	[WIRE_SHARE] = { serve_share, 0, false },
-	[WIRE_POOL_CLOSE] = { serve_pool_close, 0, true },
-	[WIRE_POOL_GROW] = { serve_pool_grow, 0, true },
-	[WIRE_POOL_INFO] = { serve_pool_info, 0, true },
-	[WIRE_POOL_CONFIGURE] = { serve_pool_configure, 0, true },
-	[WIRE_RESERVE] = { serve_reserve, 0, true },
-	[WIRE_RELEASE] = { serve_release, 0, true },
-	[WIRE_FIND] = { serve_search, 0, true },
-	[WIRE_ITERATE] = { serve_search, 0, true },
-	[WIRE_POOL_MAP] = { serve_pool_map, 0, true },
-	[WIRE_SNAPSHOT] = { serve_snapshot, 0, true },
-	[WIRE_RESTORE] = { serve_restore, WIRE_PIECE_FLAGS, true },
+	[PMKV_OP_INVOKE] = { serve_invoke, INVOKE_FLAGS | PMKV_SHARED, true, MAY_INVOKE },
+	[PMKV_OP_INVOKE_PUT] = { serve_invoke, INVOKE_FLAGS | PMKV_DETACHED | WIRE_DIRECT, true,
+				 MAY_INVOKE },
+	[WIRE_HELLO] = { serve_hello, 0, false, MAY_CONNECT },
+	[WIRE_STATS] = { serve_stats, 0, false, MAY_WATCH },
+	[WIRE_POOL_LIST] = { serve_pool_list, 0, false, MAY_CONNECT },
+	[WIRE_POOL_CREATE] = { serve_pool_open, PMKV_EXCL | PMKV_RDONLY, false, MAY_USE },
+	[WIRE_POOL_OPEN] = { serve_pool_open, PMKV_RDONLY, false, MAY_USE },
+	[WIRE_POOL_DELETE] = { serve_pool_delete, 0, false, MAY_ADMINISTER },
+	[WIRE_SHARE] = { serve_share, 0, false, MAY_CONNECT },
+	[WIRE_PROVE] = { serve_prove, 0, false, MAY_CONNECT },
+	[WIRE_POOL_CLOSE] = { serve_pool_close, 0, true, MAY_CONNECT },
+	[WIRE_POOL_GROW] = { serve_pool_grow, 0, true, MAY_ADMINISTER },
+	[WIRE_POOL_INFO] = { serve_pool_info, 0, true, MAY_USE },
+	[WIRE_POOL_CONFIGURE] = { serve_pool_configure, 0, true, MAY_ADMINISTER },
+	[WIRE_RESERVE] = { serve_reserve, 0, true, MAY_WRITE },
+	[WIRE_RELEASE] = { serve_release, 0, true, MAY_CONNECT },
+	[WIRE_FIND] = { serve_search, 0, true, MAY_READ },
+	[WIRE_ITERATE] = { serve_search, 0, true, MAY_READ },
+	[WIRE_POOL_MAP] = { serve_pool_map, 0, true, MAY_MAP },
+	[WIRE_SNAPSHOT] = { serve_snapshot, 0, true, MAY_READ },
+	[WIRE_RESTORE] = { serve_restore, WIRE_PIECE_FLAGS, true, MAY_WRITE | MAY_INVOKE },
 };
+
+/* @request is the call's, or one of its batch. With no handle, its key is the pool's name. */
+int call_allowed(struct call *call, const struct wire_request *request)
+{
+	uint32_t needs = handlers[request->opcode].needs;
+	uint32_t has = call->handle
+			       ? call->handle->rights
+			       : session_rights(call->session, wire_key(request), request->key_len);
+
+	if (wire_op_invokes(request->opcode) && !(request->flags & PMKV_SHARED))
+		needs |= MAY_WRITE;
+	/* A request that has begun a job has been allowed already. */
+	return unlikely(needs & ~has) && !call->session->job ? call_refuse(call, needs & ~has) : 0;
+}
 
 /* Checks what all requests share, and finds the pool. */
 static int call_admit(struct call *call)
@@ -169,18 +174,21 @@ static int call_admit(struct call *call)
 	const struct wire_request *request = call->request;
 	struct error *err = &call->shard->err;
 
-	if (request->opcode >= ARRAY_SIZE(handlers) || !handlers[request->opcode].serve)
+	if (request->opcode >= ARRAY_SIZE(handlers) || !handlers[request->opcode].needs)
 		return failure(err, -EOPNOTSUPP, "the daemon does not know request %u; upgrade it",
 			       request->opcode);
 	if (request->flags & ~handlers[request->opcode].flags)
 		return failure(err, -EINVAL, "flags %#x are not valid for request %u",
 			       request->flags, request->opcode);
 	if (!handlers[request->opcode].on_pool)
-		return 0;
+		return call_allowed(call, request);
 
 	call->handle = handle_of(call->session, request);
 	if (!call->handle)
 		return failure(err, -EBADF, "no pool is open as handle %u", request->handle);
+	/* A batch is judged whole, once it has its grants in hand to give back. */
+	if (!(request->flags & WIRE_ATOMIC) && call_allowed(call, request))
+		return -EACCES;
 	if (unlikely(call->shard->plugins) && plugins_admit(call))
 		return -EAGAIN;
 	if (request->opcode == WIRE_POOL_CLOSE || request->opcode == WIRE_RELEASE)
@@ -321,8 +329,8 @@ static bool message_acceptable(const struct session *session, const struct pv_wr
 	const struct wire_request *first = message->addr;
 
 	return message->received && wire_requests_whole(first, message->received) &&
-	       (session->greeted ||
-		(first->opcode == WIRE_HELLO && wire_request_size(first) == message->received));
+	       (!session->awaits || (first->opcode == session->awaits &&
+				     wire_request_size(first) == message->received));
 }
 
 void session_serve(struct shard *shard, struct session *session)
@@ -338,8 +346,7 @@ void session_serve(struct shard *shard, struct session *session)
 		struct pv_wr *message = &session->receives[session->first_message];
 
 		if (!session->served_bytes && !message_acceptable(session, message)) {
-			shard_log(shard, LOG_WARNING,
-				  "dropped a client: it sent a malformed message");
+			session_log(shard, session, "dropped", "it sent a malformed message");
 			session_close(shard, session);
 			return;
 		}

@@ -6,11 +6,32 @@
 /* How often a client that waits for slow work is told that the daemon lives. */
 #define HEARTBEAT_NS (50 * NS_PER_MS)
 
+/* A client that has not said who it is gives way, so that such ones cannot keep others out. */
+static bool make_room(struct shard *shard)
+{
+	struct session *stranger = TAILQ_FIRST(&shard->strangers);
+
+	if (shard->stats.clients < shard->opts.connections_max)
+		return true;
+	if (stranger) {
+		session_log(shard, stranger, "dropped",
+			    "the shard is full, and it has not been let in");
+		session_close(shard, stranger);
+	} else if (throttle_pass(&shard->throttle)) {
+		shard_log(
+			shard, LOG_WARNING,
+			"refused a client: the shard has its %u connections; see limits.connections",
+			shard->opts.connections_max);
+	}
+	return stranger;
+}
+
+/* It may close another session. */
 void session_open(struct shard *shard, struct pv_ep *ep)
 {
 	struct session *session;
 
-	if (atomic_load(&shard->stopping)) {
+	if (atomic_load(&shard->stopping) || !make_room(shard)) {
 		pv_close(ep);
 		return;
 	}
@@ -21,6 +42,10 @@ void session_open(struct shard *shard, struct pv_ep *ep)
 		return;
 	}
 	session->ep = ep;
+	session->awaits = WIRE_HELLO;
+	session->opened_ns = monotonic_ns();
+	pv_identify(ep, &session->who);
+	TAILQ_INSERT_TAIL(&shard->strangers, session, stranger_link);
 	for (uint32_t i = 0; i < WIRE_RECEIVES; i++) {
 		session->receives[i] = (struct pv_wr){
 			.opcode = PV_RECV,
@@ -55,6 +80,8 @@ void session_close(struct shard *shard, struct session *session)
 
 	if (session->active)
 		TAILQ_REMOVE(&shard->active, session, active_link);
+	if (session->awaits)
+		TAILQ_REMOVE(&shard->strangers, session, stranger_link);
 	LIST_REMOVE(session, link);
 	vm_free(session);
 	shard->stats.clients--;
@@ -103,6 +130,9 @@ void session_send(struct shard *shard, struct session *session)
 		heartbeat(shard, session);
 	else
 		session->heartbeat_ns = 0;
+
+	if (unlikely(session->slow) && session->rested_ns > monotonic_ns())
+		shard_due(shard, session->rested_ns);
 
 	if (outbox_send(&session->outbox, shard, session->ep))
 		shard->progress = true;

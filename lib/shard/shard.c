@@ -8,6 +8,9 @@
 
 #define POLL_EVENTS 64U
 
+#define DEFAULT_CONNECTIONS_MAX 4096U
+#define DEFAULT_POOLS_MAX	4096U
+
 void shard_log(struct shard *shard, int level, const char *format, ...)
 {
 	char text[2 * ERROR_TEXT_MAX];
@@ -48,7 +51,12 @@ int shard_create(const struct shard_opts *opts, struct shard **out, struct error
 		return failure(err, -ENOMEM, "out of memory");
 	shard->opts = *opts;
 	shard->started_ns = monotonic_ns();
+	shard->opts.connections_max = opts->connections_max ?: DEFAULT_CONNECTIONS_MAX;
+	shard->opts.pools_max = opts->pools_max ?: DEFAULT_POOLS_MAX;
 	TAILQ_INIT(&shard->active);
+	TAILQ_INIT(&shard->strangers);
+	pthread_mutex_init(&shard->lock, NULL);
+	pthread_mutex_init(&shard->claims_lock, NULL);
 	sched_getaffinity(0, sizeof(shard->job_cpus), &shard->job_cpus);
 
 	rc = opts->plugins ? plugins_create(shard, err) : 0;
@@ -60,6 +68,8 @@ int shard_create(const struct shard_opts *opts, struct shard **out, struct error
 	if (rc)
 		goto err_destroy_cq;
 
+	shard->access = access_get(opts->access);
+	shard->newest_access = access_get(opts->access);
 	*out = shard;
 	return 0;
 
@@ -95,6 +105,8 @@ void shard_destroy(struct shard *shard)
 	}
 	catalog_close(shard->catalog);
 	pv_cq_destroy(shard->cq);
+	access_put(shard->access);
+	access_put(shard->newest_access);
 	plugins_destroy(shard->plugins);
 	free(shard);
 }
@@ -109,30 +121,37 @@ struct pv_cq *shard_cq(struct shard *shard)
 	return shard->cq;
 }
 
+static void session_broken(struct shard *shard, struct session *session, int status)
+{
+	if (status == -EACCES)
+		session_log(shard, session, "dropped",
+			    "it reached outside its grants, or its RDMA queue pair failed");
+	else if (status != -ECONNRESET)
+		session_log(shard, session, "dropped", "it sent a malformed frame");
+	session_close(shard, session);
+}
+
 static void take_events(struct shard *shard)
 {
 	struct pv_wc events[POLL_EVENTS];
 	size_t count = pv_cq_poll(shard->cq, events, POLL_EVENTS);
+	size_t arrivals = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		const struct pv_wc *event = &events[i];
 
 		if (unlikely(shard->plugins) && host_event(event))
 			continue;
-		if (event->event == PV_COMPLETED) {
+		if (event->event == PV_COMPLETED)
 			session_completed(shard, event->context, event->wr);
-		} else if (event->event == PV_CONNECTED) {
-			session_open(shard, event->ep);
-		} else {
-			if (event->status != -ECONNRESET)
-				shard_log(
-					shard, LOG_WARNING, "dropped a client: %s",
-					event->status == -EACCES
-						? "it reached outside its grants, or its RDMA queue pair failed"
-						: "it sent a malformed frame");
-			session_close(shard, event->context);
-		}
+		else if (event->event == PV_CONNECTED)
+			events[arrivals++] = *event;
+		else
+			session_broken(shard, event->context, event->status);
 	}
+	/* Last, for they may close sessions that the other events name. */
+	for (size_t i = 0; i < arrivals; i++)
+		session_open(shard, events[i].ep);
 	shard->progress = count;
 }
 
@@ -141,6 +160,9 @@ bool shard_step(struct shard *shard)
 	struct session *session, *next;
 
 	take_events(shard);
+	/* After the events, so that no request that follows a change is served without it. */
+	if (unlikely(atomic_load(&shard->access_changed)))
+		sessions_review(shard);
 	if (!LIST_EMPTY(&shard->jobs))
 		jobs_reap(shard, false);
 	if (shard->working_pools)
@@ -158,6 +180,8 @@ bool shard_step(struct shard *shard)
 	pools_commit(shard);
 
 	shard->deadline_ns = 0;
+	if (unlikely(!TAILQ_EMPTY(&shard->strangers)) && shard->opts.handshake_ns)
+		strangers_expire(shard);
 	if (unlikely(shard->plugins))
 		hosts_send(shard);
 	TAILQ_FOREACH_SAFE(session, &shard->active, active_link, next)

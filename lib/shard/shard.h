@@ -8,6 +8,7 @@
 
 #include "media/catalog.h"
 #include "provider.h"
+#include "shard/access.h"
 #include "wire/wire.h"
 
 struct shard;
@@ -18,6 +19,10 @@ struct shard_opts {
 	bool embedded; /* it runs inside its one client's calls, and starts no thread */
 	const struct pmkv_plugin_opts *plugins; /* or NULL; neither of these two is kept */
 	const cpu_set_t *plugin_cores;		/* NULL for those of the caller */
+	struct access *access;			/* NULL lets everyone do everything */
+	uint32_t connections_max;		/* these two: 0 for the default */
+	uint32_t pools_max;
+	uint64_t handshake_ns; /* for a client to be let in; 0 for no limit */
 	/* Optional; called from any thread, with a syslog level and a line of text. */
 	void (*log)(void *arg, int level, const char *text);
 	void *log_arg;
@@ -57,6 +62,13 @@ void shard_settle(struct shard *shard);
 /* From any thread: gives an event of the cluster to the plugins of each pool that has a host. */
 int shard_notify(struct shard *shard, enum pmkv_event event, const char *node, const void *message,
 		 size_t len);
+
+/*
+ * These two are for a shard that was created with rules, from any thread. New
+ * rules apply to every request that arrives after the call.
+ */
+void shard_set_access(struct shard *shard, struct access *access);
+bool shard_find_secret(void *shard, const char *name, uint8_t secret[SECRET_BYTES]);
 
 /* Serves until shard_stop(), which any thread may call, even beforehand. */
 void shard_run(struct shard *shard);

@@ -13,6 +13,7 @@
 #include "base/base.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/secret.h"
 
 #define WIRE_MAGIC   UINT64_C(0x65726977766b6d70) /* "pmkvwire" */
 #define WIRE_VERSION 1U
@@ -32,6 +33,7 @@ enum wire_opcode {
 	WIRE_POOL_OPEN = 36,
 	WIRE_POOL_DELETE = 37,
 	WIRE_SHARE = 38,
+	WIRE_PROVE = 47,
 	/* The rest, like 1 to 31, name an open pool. */
 	WIRE_POOL_CLOSE = 48,
 	WIRE_POOL_GROW = 49,
@@ -98,6 +100,28 @@ struct wire_reply {
 	uint64_t version;
 };
 static_assert(sizeof(struct wire_reply) == 24, "protocol changed");
+
+#define WIRE_NONCE_BYTES 32U
+#define WIRE_PROOF_BYTES 32U
+
+/* What a proof covers. It is never sent whole. */
+struct wire_challenge {
+	uint8_t client_nonce[WIRE_NONCE_BYTES];
+	uint8_t shard_nonce[WIRE_NONCE_BYTES];
+	uint8_t binding[32];		   /* so that it is of no use in another TLS session */
+	char name[PRINCIPAL_NAME_MAX + 1]; /* padded with zeros */
+};
+
+enum wire_prover {
+	WIRE_CLIENT = 'C',
+	WIRE_SHARD = 'S',
+};
+
+/* False if OpenSSL fails. */
+bool wire_prove(const uint8_t secret[SECRET_BYTES], const struct wire_challenge *challenge,
+		enum wire_prover prover, uint8_t proof[WIRE_PROOF_BYTES]);
+bool wire_proof_holds(const uint8_t secret[SECRET_BYTES], const struct wire_challenge *challenge,
+		      enum wire_prover prover, const void *proof, size_t len);
 
 /* The data of a reply to RESERVE, and to a direct GET or READ, where the sums follow. */
 struct wire_grant {

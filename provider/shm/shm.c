@@ -2,6 +2,7 @@
 #include "shm/shm.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -232,6 +233,18 @@ static void shm_accept(struct pv_ep *ep)
 	close(memfd);
 }
 
+static void shm_identify(struct pv_ep *ep, struct pv_peer *peer)
+{
+	struct ucred process;
+	socklen_t len = sizeof(process);
+
+	if (getsockopt(to_stream(ep)->socket.fd, SOL_SOCKET, SO_PEERCRED, &process, &len))
+		return;
+	peer->proof = PV_USER;
+	peer->user = process.uid;
+	snprintf(peer->place, sizeof(peer->place), "process %d", process.pid);
+}
+
 static void shm_destroy(struct pv_ep *ep)
 {
 	struct shm_ep *shm = to_shm(to_stream(ep));
@@ -253,6 +266,7 @@ static const struct ep_ops shm_ops = {
 	.dereg = stream_dereg,
 	.send_fd = shm_send_fd,
 	.take_fd = shm_take_fd,
+	.identify = shm_identify,
 	.progress = shm_progress,
 	.pending = shm_pending,
 	.doze = shm_doze,

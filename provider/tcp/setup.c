@@ -64,7 +64,7 @@ static int tcp_listen(struct pv_cq *cq, const struct address *address, bool remo
 	} else {
 		rc = failure(
 			err, -EACCES,
-			"will not listen on %s: other hosts could read and change every pool; use a loopback address, or pass --insecure",
+			"will not listen on %s: other hosts could read and change every pool; use a loopback address, give --access, or pass --insecure",
 			address->uri);
 	}
 	freeaddrinfo(list);
@@ -98,6 +98,35 @@ static int dial(const struct addrinfo *info, uint64_t deadline_ns)
 	return rc ?: fd;
 }
 
+/* Takes @fd. */
+static int join(struct pv_cq *cq, const struct address *address, int fd, uint64_t deadline_ns,
+		struct pv_ep **out, struct error *err)
+{
+	const struct pv_tls *opts = cq->dial_tls;
+	const char *reason = NULL;
+	struct tls *tls = NULL;
+	SSL_CTX *context;
+	int rc = opts ? tls_context(opts, false, &context, err) : 0;
+
+	if (opts && !rc) {
+		tls = tls_new(context, fd, opts->server_name ?: address->host);
+		SSL_CTX_free(context);
+		rc = tls ? 0 : failure(err, -ENOMEM, "out of memory");
+	}
+	if (rc) {
+		close(fd);
+		return rc;
+	}
+	rc = tcp_join(cq, fd, tls, deadline_ns, out, &reason);
+	if (!reason)
+		return rc ? sock_connect_failure(address, rc, err) : 0;
+	return failure(
+		err, rc, "cannot connect to %s: TLS: %s; %s", address->uri, reason,
+		opts && opts->ca_path
+			? "each side's certificate must be from the other's ca_path, and the daemon's must name this host"
+			: "the daemon does not know this principal and secret, so get new credentials from pmkvadm access add");
+}
+
 static int tcp_connect(struct pv_cq *cq, const struct address *address, uint64_t deadline_ns,
 		       struct pv_ep **out, struct error *err)
 {
@@ -110,15 +139,15 @@ static int tcp_connect(struct pv_cq *cq, const struct address *address, uint64_t
 		int fd = dial(info, deadline_ns);
 
 		if (fd >= 0) {
-			rc = tcp_join(cq, fd, deadline_ns, out);
-			break;
+			freeaddrinfo(list);
+			return join(cq, address, fd, deadline_ns, out, err);
 		}
 		/* A refusal says more than that this host lacks IPv6. */
 		if (rc != -ECONNREFUSED)
 			rc = fd;
 	}
 	freeaddrinfo(list);
-	return rc ? sock_connect_failure(address, rc, err) : 0;
+	return sock_connect_failure(address, rc, err);
 }
 
 const struct scheme tcp_scheme = {

@@ -23,7 +23,7 @@
 /* After this many transfers with no other's between, a socket is polled without epoll. */
 #define LONE_TRANSFERS 32U
 
-static const struct greeting greeting = { .magic = "pmkv-tcp", .version = 1 };
+const struct greeting tcp_greeting = { .magic = "pmkv-tcp", .version = 1 };
 
 /* The socket is edge-triggered, so bytes that nobody wants yet do not keep the queue awake. */
 struct tcp_ep {
@@ -32,6 +32,7 @@ struct tcp_ep {
 	uint32_t streak; /* of transfers, up to LONE_TRANSFERS */
 	uint32_t greeting_seen;
 	size_t start, end; /* of the unread bytes in the buffer */
+	struct tls *tls;   /* or NULL */
 	struct stream stream;
 	char buffer[BUFFER_BYTES];
 };
@@ -93,24 +94,30 @@ static ssize_t send_all(int fd, const struct iovec *iov, size_t count, size_t le
 	struct msghdr message = { .msg_iov = (struct iovec *)iov, .msg_iovlen = count };
 	char bytes[GATHER_BYTES];
 	char *at = bytes;
+	ssize_t sent;
 
-	if (len > sizeof(bytes))
-		return sendmsg(fd, &message, MSG_NOSIGNAL);
-	for (size_t i = 0; i < count; i++)
-		at = mempcpy(at, iov[i].iov_base, iov[i].iov_len);
-	return send(fd, bytes, len, MSG_NOSIGNAL);
+	if (len > sizeof(bytes)) {
+		sent = sendmsg(fd, &message, MSG_NOSIGNAL);
+	} else {
+		for (size_t i = 0; i < count; i++)
+			at = mempcpy(at, iov[i].iov_base, iov[i].iov_len);
+		sent = send(fd, bytes, len, MSG_NOSIGNAL);
+	}
+	return sent < 0 ? -errno : sent;
 }
 
 static ssize_t tcp_write(struct stream *stream, const struct iovec *iov, size_t count, size_t len)
 {
-	ssize_t sent = send_all(stream->socket.fd, iov, count, len);
+	struct tcp_ep *tcp = to_tcp(stream);
+	ssize_t sent = tcp->tls ? tls_write(tcp->tls, iov, count)
+				: send_all(stream->socket.fd, iov, count, len);
 
-	note_transfer(to_tcp(stream));
+	note_transfer(tcp);
 	if (sent >= 0)
 		return sent;
-	to_tcp(stream)->may_write = false;
+	tcp->may_write = false;
 	/* After an error, what the peer sent before it is still to be read. */
-	if (errno != EAGAIN)
+	if (sent != -EAGAIN)
 		stream->hung_up = true;
 	return 0;
 }
@@ -133,21 +140,42 @@ static size_t receive(struct tcp_ep *tcp, void *buf, size_t len)
 	return 0;
 }
 
+static ssize_t receive_text(struct tcp_ep *tcp, void *buf, size_t len)
+{
+	size_t room;
+	ssize_t got;
+	char *at;
+
+	if (!tcp->tls)
+		return (ssize_t)receive(tcp, buf, len);
+	got = tls_read(tcp->tls, buf, len);
+	if (got || tls_holds_input(tcp->tls))
+		return got;
+	room = tls_input_room(tcp->tls, &at);
+	room = receive(tcp, at, room);
+	if (!room)
+		return 0;
+	tls_input_add(tcp->tls, room);
+	return tls_read(tcp->tls, buf, len);
+}
+
 static ssize_t tcp_read(struct stream *stream, void *buf, size_t len)
 {
 	struct tcp_ep *tcp = to_tcp(stream);
 
 	while (tcp->start == tcp->end) {
-		ssize_t used;
+		ssize_t got, used;
 
 		/* A header is read first, so this cannot skip the greeting. */
 		if (len >= BUFFER_BYTES)
-			return (ssize_t)receive(tcp, buf, len);
+			return receive_text(tcp, buf, len);
+		got = receive_text(tcp, tcp->buffer, BUFFER_BYTES);
+		if (got <= 0)
+			return got;
 		tcp->start = 0;
-		tcp->end = receive(tcp, tcp->buffer, BUFFER_BYTES);
-		if (!tcp->end)
-			return 0;
-		used = sock_check_greeting(&greeting, &tcp->greeting_seen, tcp->buffer, tcp->end);
+		tcp->end = (size_t)got;
+		used = sock_check_greeting(&tcp_greeting, &tcp->greeting_seen, tcp->buffer,
+					   tcp->end);
 		if (used < 0)
 			return used;
 		tcp->start = (size_t)used;
@@ -167,7 +195,7 @@ static bool tcp_readable(struct stream *stream)
 {
 	struct tcp_ep *tcp = to_tcp(stream);
 
-	return tcp->may_read || tcp->start != tcp->end;
+	return tcp->may_read || tcp->start != tcp->end || (tcp->tls && tls_holds_input(tcp->tls));
 }
 
 static const struct stream_io tcp_io = {
@@ -213,14 +241,36 @@ static int start(struct stream *stream)
 
 static void tcp_accept(struct pv_ep *ep)
 {
+	struct iovec iov = { (void *)&tcp_greeting, sizeof(tcp_greeting) };
 	struct stream *stream = to_stream(ep);
 
-	if (start(stream) || sock_greet(stream->socket.fd, &greeting, -1))
+	if (start(stream) || tcp_write(stream, &iov, 1, iov.iov_len) != sizeof(tcp_greeting))
 		ep_fail(ep, -ECONNRESET);
+}
+
+void tcp_locate(int fd, struct pv_peer *peer)
+{
+	struct sockaddr_in6 address;
+	socklen_t len = sizeof(address);
+
+	if (getpeername(fd, (struct sockaddr *)&address, &len))
+		strcpy(peer->place, "an unknown address");
+	else
+		sock_locate((struct sockaddr *)&address, peer);
+}
+
+static void tcp_identify(struct pv_ep *ep, struct pv_peer *peer)
+{
+	struct tcp_ep *tcp = to_tcp(to_stream(ep));
+
+	tcp_locate(tcp->stream.socket.fd, peer);
+	if (tcp->tls)
+		tls_identify(tcp->tls, peer);
 }
 
 static void tcp_destroy(struct pv_ep *ep)
 {
+	tls_free(to_tcp(to_stream(ep))->tls);
 	close(to_stream(ep)->socket.fd);
 	free(to_tcp(to_stream(ep)));
 }
@@ -231,6 +281,7 @@ static const struct ep_ops tcp_ops = {
 	.post = stream_post,
 	.reg = stream_reg,
 	.dereg = stream_dereg,
+	.identify = tcp_identify,
 	.progress = tcp_progress,
 	.pending = stream_pending,
 	.doze = tcp_doze,
@@ -238,16 +289,18 @@ static const struct ep_ops tcp_ops = {
 	.destroy = tcp_destroy,
 };
 
-static struct tcp_ep *create(struct pv_cq *cq, int fd, bool incoming)
+static struct tcp_ep *create(struct pv_cq *cq, int fd, struct tls *tls, bool incoming)
 {
 	struct tcp_ep *tcp = calloc(1, sizeof(*tcp));
 
 	if (!tcp) {
+		tls_free(tls);
 		close(fd);
 		return NULL;
 	}
+	tcp->tls = tls;
 	tcp->may_write = true;
-	tcp->greeting_seen = incoming ? 0 : sizeof(greeting);
+	tcp->greeting_seen = incoming ? 0 : sizeof(tcp_greeting);
 	tcp->stream.socket = (struct watch){ .fd = fd, .handle = socket_event };
 	stream_start(&tcp->stream, &tcp_io);
 	ep_init(&tcp->stream.ep, &tcp_ops, cq, incoming);
@@ -256,22 +309,34 @@ static struct tcp_ep *create(struct pv_cq *cq, int fd, bool incoming)
 
 void tcp_admit(struct pv_cq *cq, int fd)
 {
-	create(cq, fd, true);
+	if (cq->doorman)
+		doorman_take(cq->doorman, fd);
+	else
+		create(cq, fd, NULL, true);
 }
 
-int tcp_join(struct pv_cq *cq, int fd, uint64_t deadline_ns, struct pv_ep **out)
+void tcp_adopt(struct pv_cq *cq, int fd, struct tls *tls)
+{
+	create(cq, fd, tls, true);
+}
+
+int tcp_join(struct pv_cq *cq, int fd, struct tls *tls, uint64_t deadline_ns, struct pv_ep **out,
+	     const char **reason)
 {
 	/* A client leaves with a reset: a FIN would wait behind bytes that a server is not reading.
 	 */
 	static const struct linger reset = { .l_onoff = 1, .l_linger = 0 };
-	struct tcp_ep *tcp = create(cq, fd, false);
+	struct tcp_ep *tcp = create(cq, fd, tls, false);
 	int rc;
 
 	if (!tcp)
 		return -ENOMEM;
 	rc = setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) ? -errno : 0;
 	if (!rc)
-		rc = sock_handshake(fd, &greeting, deadline_ns, NULL);
+		rc = tls ? tls_join(tls, deadline_ns)
+			 : sock_handshake(fd, &tcp_greeting, deadline_ns, NULL);
+	if (rc == -EKEYREJECTED)
+		*reason = tls_reason(tls);
 	if (!rc)
 		rc = start(&tcp->stream);
 	if (rc)

@@ -160,7 +160,7 @@ int verbs_listen(struct pv_cq *cq, const struct address *address, bool remote, s
 	if (!remote)
 		return failure(
 			err, -EACCES,
-			"will not listen on %s: any host on the RDMA fabric could read and change every pool; use shm: or tcp:// on loopback, or pass --insecure",
+			"will not listen on %s: any host on the RDMA fabric could read and change every pool; use shm: or tcp:// on loopback, give --access, or pass --insecure",
 			address->uri);
 	rc = fabric_get(cq, &fabric, &why);
 	if (rc)

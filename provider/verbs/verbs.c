@@ -85,6 +85,12 @@ static bool verbs_offloads(const struct pv_ep *base, uint64_t remote_key)
 	return remote_key & VERBS_KEY_NATIVE;
 }
 
+static void verbs_identify(struct pv_ep *base, struct pv_peer *peer)
+{
+	if (to_verbs(base)->id)
+		sock_locate(rdma_get_peer_addr(to_verbs(base)->id), peer);
+}
+
 static void verbs_progress(struct pv_ep *base)
 {
 	stream_progress(base);
@@ -128,6 +134,7 @@ static const struct ep_ops verbs_ops = {
 	.dereg = verbs_deregister,
 	.attach = verbs_attach,
 	.detach = verbs_detach,
+	.identify = verbs_identify,
 	.offloads = verbs_offloads,
 	.progress = verbs_progress,
 	.pending = verbs_pending,

@@ -46,16 +46,12 @@ gives "$samples/mcas.json" '[.shards[] | .listen[0], .data, .security_mode]' \
 	'["verbs://0.0.0.0:7100", "/dev/dax3.0", "tls-auth", "verbs://192.0.2.4:11911", null, null]'
 
 # What cannot be served is a warning in a check, and an error in a start.
-for key in security cluster 'shards[0].'{security_mode,security_port}; do
-	exits 0 "warning: $key: this version cannot serve" --config "$samples/mcas.json" --check
-done
+exits 0 "warning: cluster: this version cannot serve" --config "$samples/mcas.json" --check
 while IFS='|' read -r top keys message; do
 	exits 1 "error: $message: this version cannot serve" \
 		--config "{$top \"shards\": [{\"listen\": [\"shm:s\"], $keys}]}"
 done <<'TABLE'
-"security":{"cert_path":"c","key_path":"k"},|"data":"d"|security
 "cluster":{"group":"g","addr":"127.0.0.1"},|"data":"d"|cluster
-|"data":"d","security_mode":"tls-hmac"|shards[0].security_mode
 TABLE
 exits 1 'pass --insecure' --data d --listen verbs://127.0.0.1
 exits 1 'no plugin is named "nonesuch"' --data d --listen shm:s --plugin passthru --plugin nonesuch
