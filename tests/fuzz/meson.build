@@ -20,7 +20,7 @@ foreach name, uses : {
   'journal': [media, store],
   'pool': [store],
   'rings': [provider],
-  'wire': [parts['client'], shard, eavesdropping],
+  'wire': [parts['client'], shard, cjson, eavesdropping],
 }
   executable(
     'fuzz-' + name,
