@@ -123,7 +123,7 @@ struct pmkv_table_config {
 	uint32_t key_bytes;
 	uint32_t value_bytes;	    /* may be 0 */
 	uint32_t bucket_slots;	    /* 7; up to 8 */
-	uint32_t moves;		    /* 1; up to 8. Entries that an insert may move. */
+	uint32_t moves;		    /* 2; up to 8. Entries that an insert may move. */
 	uint32_t overflow_permille; /* 30; up to 500. The overflow table's share of the room. */
 	uint32_t overflow_slots;    /* 7; up to 8 */
 	uint32_t overflow_moves;    /* 8; up to 8 */

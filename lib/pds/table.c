@@ -35,7 +35,7 @@ static int params_from(const struct pmkv_table_config *config, struct table_para
 		.value_bytes = config->value_bytes,
 		.seed = config->seed,
 		.slots = { config->bucket_slots ?: 7, config->overflow_slots ?: 7 },
-		.moves = { config->moves ?: 1, config->overflow_moves ?: MOVES_MAX },
+		.moves = { config->moves ?: 2, config->overflow_moves ?: MOVES_MAX },
 		.overflow_permille = config->overflow_permille ?: 30,
 	};
 	return 0;

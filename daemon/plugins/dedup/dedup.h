@@ -105,7 +105,7 @@ static inline unsigned segment_of(const uint8_t *digest)
 }
 
 /* *@ref is 0 if there is none. */
-int index_find(struct dedup *store, const uint8_t *digest, uint32_t *ref);
+int index_get(struct dedup *store, const uint8_t *digest, uint32_t *ref);
 
 /* Both may be repeated. */
 int index_add(struct dedup *store, const uint8_t *digest, uint32_t ref);

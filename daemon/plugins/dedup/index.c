@@ -93,7 +93,7 @@ static int segment_open(struct dedup *store, unsigned number)
 	return attach(store, &store->indexes[number], region, segment->capacity);
 }
 
-int index_find(struct dedup *store, const uint8_t *digest, uint32_t *ref)
+int index_get(struct dedup *store, const uint8_t *digest, uint32_t *ref)
 {
 	const struct index *index = &store->indexes[segment_of(digest)];
 	int rc = segment_open(store, segment_of(digest));

@@ -79,7 +79,7 @@ static int draft_release(struct dedup *store, struct draft *draft)
 			continue;
 		/* A damaged index must show now: after the commit it would block every writer. */
 		rc = record_find(store, change->ref, &record)
-			     ?: index_find(store, record->digest, &indexed);
+			     ?: index_get(store, record->digest, &indexed);
 		if (rc)
 			return rc;
 		segment = &draft->totals.segments[segment_of(record->digest)];
@@ -125,7 +125,7 @@ static int item_find(struct dedup *store, struct item *item)
 {
 	struct record *record = NULL;
 	bool same_digest, same_block;
-	int rc = index_find(store, item->digest, &item->ref);
+	int rc = index_get(store, item->digest, &item->ref);
 
 	if (!rc && item->ref)
 		rc = record_find(store, item->ref, &record);
