@@ -17,6 +17,7 @@ ado_suite = executable(
   'faults.c',
   'life.c',
   'locks.c',
+  'main.c',
   'memory.c',
   'ops.c',
   'rig.c',

@@ -212,32 +212,21 @@ int rig_teardown(void **state)
 	return nftw(rig.root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-int main(int argc, char **argv)
+void rig_aim(const char *pmkvd, const char *scheme, const char *place, const char *filter)
 {
-	if (argc < 6 || argc > 7) {
-		fprintf(stderr,
-			"usage: %s PMKVD PROBE SKEWED file|shm|tcp|verbs disk|tmpfs|lines|anonymous|PATH [TEST-GLOB]\n",
-			argv[0]);
-		return 2;
-	}
 	target = (struct target){
-		.pmkvd = argv[1],
-		.probe = argv[2],
-		.skewed = argv[3],
-		.scheme = argv[4],
-		.place = argv[5],
+		.pmkvd = pmkvd,
+		.scheme = scheme,
+		.place = place,
 		.address = getenv("PMKV_TEST_HOST") ?: "127.0.0.1",
-		.embedded = !strcmp(argv[4], "file"),
-		.on_disk = !strcmp(argv[5], "disk"),
-		.anonymous = !strcmp(argv[5], "anonymous"),
-		.on_device = !strncmp(argv[5], "/dev/dax", 8),
+		.embedded = !strcmp(scheme, "file"),
+		.on_disk = !strcmp(place, "disk"),
+		.anonymous = !strcmp(place, "anonymous"),
+		.on_device = !strncmp(place, "/dev/dax", 8),
 	};
-	if (argc == 7)
-		cmocka_set_test_filter(argv[6]);
+	if (filter)
+		cmocka_set_test_filter(filter);
 	if (!strcmp(target.place, "lines"))
 		setenv("PMEM2_FORCE_GRANULARITY", "CACHE_LINE", 1);
 	setlinebuf(stdout);
-	return test_calls() + test_memory() + (target.embedded ? 0 : test_locks()) + test_faults() +
-		       test_sandbox() + test_life() !=
-	       0;
 }

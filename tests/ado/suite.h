@@ -65,6 +65,9 @@ struct rig {
 extern struct target target;
 extern struct rig rig;
 
+/* Sets the target, but for its plugins. @filter chooses among the tests, or is NULL. */
+void rig_aim(const char *pmkvd, const char *scheme, const char *place, const char *filter);
+
 int rig_setup(void **state);
 int rig_teardown(void **state);
 #define TEST(name) cmocka_unit_test_setup_teardown(name, rig_setup, rig_teardown)

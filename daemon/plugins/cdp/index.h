@@ -14,6 +14,7 @@
 #include <pmkv/plugin.h>
 #include <pthread.h>
 
+#include "clock.h"
 #include "requests.h"
 #include "root.h"
 
@@ -86,8 +87,8 @@ const struct hold *index_holds(const struct index *index);
 struct hold *index_draft_holds(struct index *index);
 
 /* The allocation with the lowest id from @first to @last, or -ENOENT. */
-int index_find(const struct index *index, uint64_t first, uint64_t last,
-	       struct pmkv_allocation *found);
+int index_allocation(const struct index *index, uint64_t first, uint64_t last,
+		     struct pmkv_allocation *found);
 
 /* log.c */
 

@@ -13,7 +13,7 @@ static int locate(struct index *index, uint64_t number, bool make)
 
 	if (index->records && index->located == number)
 		return 0;
-	rc = index_find(index, ID_QUANTUM(number), ID_QUANTUM(number), &found);
+	rc = index_allocation(index, ID_QUANTUM(number), ID_QUANTUM(number), &found);
 	if (rc == -ENOENT && make)
 		rc = call->ops->allocate(call, index->value, ID_QUANTUM(number), len, &found.data);
 	else if (rc == -ENOENT || (!rc && found.len != len))

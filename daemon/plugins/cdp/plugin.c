@@ -311,7 +311,7 @@ static int count_bytes(const struct index *index, uint64_t *bytes)
 	int rc;
 
 	*bytes = index->value->len;
-	for (uint64_t id = 0; !(rc = index_find(index, id, ID_SUMMARY(1), &found));
+	for (uint64_t id = 0; !(rc = index_allocation(index, id, ID_SUMMARY(1), &found));
 	     id = found.id + 1)
 		*bytes += found.len;
 	return rc == -ENOENT ? 0 : rc;

@@ -4,7 +4,6 @@
 #define CDP_REQUESTS_H
 
 #include <assert.h>
-#include <time.h>
 
 #include "map.h"
 
@@ -45,16 +44,6 @@ struct request_write {
 };
 static_assert(PMKV_CDP_REQUEST_BYTES(1) == sizeof(struct request) + sizeof(struct request_write),
 	      "cdp requests changed");
-
-#define NS_PER_S UINT64_C(1000000000)
-
-static inline uint64_t clock_ns(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
 
 /* The last response. Any data is the one before it. */
 struct reply {

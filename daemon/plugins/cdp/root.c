@@ -35,8 +35,8 @@ static uint64_t holds_sum(const struct slot *slot)
 	return XXH3_64bits(slot->holds, sizeof(slot->holds));
 }
 
-int index_find(const struct index *index, uint64_t first, uint64_t last,
-	       struct pmkv_allocation *found)
+int index_allocation(const struct index *index, uint64_t first, uint64_t last,
+		     struct pmkv_allocation *found)
 {
 	int rc;
 
@@ -56,7 +56,7 @@ static int stranger(const struct index *index, uint64_t magic)
 
 	if (!len || (!bytes[0] && !memcmp(bytes, bytes + 1, len - 1)) ||
 	    (fits && magic == MAGIC_EARLY)) {
-		rc = index_find(index, 0, UINT64_MAX, &found) ?: -EUCLEAN;
+		rc = index_allocation(index, 0, UINT64_MAX, &found) ?: -EUCLEAN;
 		return rc == -ENOENT ? refuse(index, rc, "the key has no index yet") : rc;
 	}
 	if (fits) {

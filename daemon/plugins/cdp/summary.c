@@ -25,8 +25,8 @@ int summary_before(const struct index *index, uint64_t position, const struct su
 	*found = &empty;
 	for (; position && position >= index->base; position--) {
 		struct pmkv_allocation allocation;
-		int rc = index_find(index, ID_SUMMARY(position), ID_SUMMARY(index->base ?: 1),
-				    &allocation);
+		int rc = index_allocation(index, ID_SUMMARY(position), ID_SUMMARY(index->base ?: 1),
+					  &allocation);
 
 		if (rc == -ENOENT)
 			break;
@@ -45,7 +45,7 @@ int summary_before(const struct index *index, uint64_t position, const struct su
 int summary_restored(const struct index *index, uint64_t position, const struct summary **found)
 {
 	struct pmkv_allocation allocation;
-	int rc = index_find(index, ID_RESTORE(position), ID_RESTORE(position), &allocation)
+	int rc = index_allocation(index, ID_RESTORE(position), ID_RESTORE(position), &allocation)
 			 ?: summary_check(&allocation, position);
 
 	if (!rc)

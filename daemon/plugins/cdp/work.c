@@ -27,7 +27,7 @@ static int free_range(struct index *index, uint64_t first, uint64_t last)
 	struct pmkv_allocation found;
 	int rc;
 
-	while (!(rc = index_find(index, first, last, &found))) {
+	while (!(rc = index_allocation(index, first, last, &found))) {
 		/* Even if a host that has died moved it. */
 		flush(index, &index->root->base, sizeof(index->root->base));
 		rc = index->call->ops->deallocate(index->call, index->value, found.id);

@@ -53,6 +53,20 @@ void *host_allow(struct host *host)
 	return allow(host, host->allowed.at[host->allowed.count - 1]);
 }
 
+const void *host_allowed(const struct host *host, size_t index)
+{
+	return index < host->allowed.count ? host->allowed.at[index] : NULL;
+}
+
+uint64_t host_allocations(struct host *host)
+{
+	struct pmkv_pool_info info = { .size = sizeof(info) };
+
+	if (callbacks.pool_info(&host->call, &info))
+		host_fail(host, "cannot count the allocations");
+	return info.allocations;
+}
+
 static void allow_only(struct host *host, size_t index)
 {
 	for (size_t i = 0; i < host->allowed.count; i++) {

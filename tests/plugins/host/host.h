@@ -39,6 +39,12 @@ extern const struct scenario scenario;
 /* Allows one more state, and returns it for editing. It starts as a copy of the last. */
 void *host_allow(struct host *host);
 
+/* One of the states that are allowed now, the oldest first; NULL past the last. */
+const void *host_allowed(const struct host *host, size_t index);
+
+/* How many allocations the pool has. */
+uint64_t host_allocations(struct host *host);
+
 /* The index in the scenario's configs of the one in force. */
 size_t host_config(const struct host *host);
 
