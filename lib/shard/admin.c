@@ -47,6 +47,7 @@ void handle_close(struct session *session, struct handle *handle)
 			grant_free(session, grant, false);
 	}
 	copies_abandon(handle);
+	replica_release(handle);
 	handle->pool->users--;
 	handle->pool = NULL;
 }
@@ -150,6 +151,10 @@ int serve_pool_delete(struct call *call)
 	if (plan.pool && plan.pool->users)
 		return failure(&call->shard->err, -EBUSY,
 			       "pool \"%s\" is open; close it in every client, then delete it",
+			       plan.pool->name);
+	if (plan.pool && plan.pool->replica.installed)
+		return failure(&call->shard->err, -EBUSY,
+			       "pool \"%s\" is a cluster's replica; delete it through the cluster",
 			       plan.pool->name);
 	return start_owning(call, &plan);
 }

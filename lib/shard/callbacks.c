@@ -287,6 +287,11 @@ static int name_read(const struct ask *ask, bool changes, struct store_name *nam
 	int rc;
 
 	*name = (struct store_name){ .id = ask->call->request->expected };
+	/* They have no version, so nothing could tell whether another replica's are the same. */
+	if (ask->call->request->handle == ADO_NO_LOCK && changes &&
+	    ask->host->pool->replica.promised)
+		return failure(&ask->call->shard->err, -EOPNOTSUPP,
+			       "in a cluster every allocation needs a key for its owner");
 	if (ask->call->request->handle == ADO_NO_LOCK)
 		return changes ? may_change(ask) : 0;
 	rc = changes ? lock_writable(ask, &lock) : lock_named(ask, &lock);

@@ -12,6 +12,7 @@
 #include "base/shared.h"
 #include "base/throttle.h"
 #include "shard/outbox.h"
+#include "shard/replica.h"
 #include "shard/shard.h"
 #include "store/store.h"
 
@@ -34,6 +35,7 @@ struct pool {
 	bool working;	/* its store has slices of work left */
 	bool failed;	/* memory holds writes that the disk does not */
 	bool recovered; /* its plugins have started, since it was loaded or they crashed */
+	struct replica replica;
 	struct error failure;
 	LIST_ENTRY(pool) link;
 	SLIST_ENTRY(pool) touched_link;
@@ -75,6 +77,8 @@ struct handle {
 	uint16_t rights; /* enum right */
 	struct snapshot *snapshot; /* that it is reading, or NULL */
 	struct restore *restore;   /* NULL until it first restores */
+	enum role role; /* on a replica, and the epoch in which it has that */
+	uint64_t epoch;
 };
 
 enum grant_state {

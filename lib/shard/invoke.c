@@ -212,6 +212,8 @@ unsigned signal_of(const struct shard *shard, uint32_t opcode)
 {
 	uint32_t flags = shard->plugins->setup.flags;
 
+	if (opcode == WIRE_REPLICA)
+		return 0;
 	if (opcode == PMKV_OP_ERASE)
 		return flags & PMKV_PLUGINS_POST_ERASE ? PMKV_EVENT_ERASE : 0;
 	if (wire_op_writes(opcode))

@@ -121,6 +121,7 @@ static void job_return_pool(struct shard *shard, struct job *job)
 	}
 	pool->media = job->media;
 	pool->store = job->store;
+	replica_load(pool);
 	/* An embedded open may be for one get, so it rebuilds only when it must. */
 	pool_set_working(shard, pool, !shard->opts.embedded);
 }

@@ -77,8 +77,10 @@ unsigned locks_of_threads(const struct host *host, const struct slot *except, ui
 void slot_unlock(struct host *host, struct slot *slot, struct lock *lock)
 {
 	bool opened = lock->mode && lock > slot->locks && lock < slot->locks + slot->lock_end;
+	/* Replicas must agree on versions, so there only an invocation changes one. */
+	bool counts = !host->pool->replica.promised || (slot == host->slots && work_running(host));
 
-	lock_drop(host, lock, slot->dirty);
+	lock_drop(host, lock, slot->dirty && counts);
 	if (!opened)
 		return;
 	free((void *)lock->key.data);

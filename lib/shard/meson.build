@@ -17,6 +17,7 @@ shard = declare_dependency(
     'plugins.c',
     'pool.c',
     'quota.c',
+    'replica.c',
     'search.c',
     'serve.c',
     'session.c',

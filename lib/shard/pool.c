@@ -69,6 +69,8 @@ void pools_commit(struct shard *shard)
 		struct pool *pool = SLIST_FIRST(&shard->touched);
 
 		SLIST_REMOVE_HEAD(&shard->touched, touched_link);
+		if (unlikely(pool->replica.unsaved))
+			replica_save(pool);
 		store_publish(pool->store);
 		if (unlikely(store_has_orphans(pool->store)) && !pool->failed)
 			pool_set_working(shard, pool, true);

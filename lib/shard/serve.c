@@ -19,7 +19,7 @@ struct window {
 
 static bool on_key(const struct wire_request *request)
 {
-	return request->opcode >= PMKV_OP_GET && request->opcode <= PMKV_OP_INVOKE_PUT;
+	return request->opcode >= PMKV_OP_GET && request->opcode <= WIRE_REPLICA;
 }
 
 static struct handle *handle_of(struct session *session, const struct wire_request *request)
@@ -39,6 +39,8 @@ void call_begin(struct call *call, const struct wire_request *request)
 
 static void call_consume(struct call *call)
 {
+	if (unlikely(call->handle && call->handle->role))
+		replica_served(call);
 	call->session->served_bytes += (uint32_t)wire_request_size(call->request);
 	call->shard->stats.requests++;
 	call->shard->progress = true;
@@ -89,6 +91,8 @@ int call_may_write(struct call *call)
 			&call->shard->err, -EROFS,
 			"pool \"%s\" is open read-only; open it without PMKV_RDONLY to write",
 			call->pool->name);
+	if (unlikely(call->pool->replica.promised) && call->session && replica_refuse_write(call))
+		return -EROFS;
 	if (media->ops->congested(media)) {
 		if (call->session)
 			call->session->slow = true;
@@ -133,6 +137,7 @@ static const struct {
 	[PMKV_OP_INVOKE] = { serve_invoke, INVOKE_FLAGS | PMKV_SHARED, true, MAY_INVOKE },
 	[PMKV_OP_INVOKE_PUT] = { serve_invoke, INVOKE_FLAGS | PMKV_DETACHED | WIRE_DIRECT, true,
 				 MAY_INVOKE },
+	[WIRE_REPLICA] = { serve_replica, 0, true, MAY_READ },
 	[WIRE_HELLO] = { serve_hello, 0, false, MAY_CONNECT },
 	[WIRE_STATS] = { serve_stats, 0, false, MAY_WATCH },
 	[WIRE_POOL_LIST] = { serve_pool_list, 0, false, MAY_CONNECT },

@@ -178,9 +178,13 @@ void work_end(struct host *host, int rc, const char *text, uint32_t len)
 {
 	struct work *work = work_at(host, host->first);
 	struct slot *slot = &host->slots[0];
+	bool replicated = host->pool->replica.promised && !work->body.event &&
+			  !(work->body.flags & PMKV_SHARED);
 
 	pool_touch(host->shard, host->pool);
-	lock_drop(host, &work->lock, slot->dirty);
+	if (replicated)
+		replica_invoked(host->pool, rc);
+	lock_drop(host, &work->lock, slot->dirty || replicated);
 	slot_release(host, slot);
 	if (work->detached.data)
 		store_cancel(host->pool->store, &work->detached);

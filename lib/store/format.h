@@ -62,7 +62,8 @@ struct header {
 	uint64_t chunks;
 	uint64_t ceiling;    /* every write time so far is below it */
 	uint64_t redo_count; /* not 0: the log is committed, and not yet retired */
-	uint64_t spare[500];
+	uint64_t marks[4];   /* the shard's, for a replica; never written in any other pool */
+	uint64_t spare[496];
 
 	uint64_t redo_sum;
 	struct redo_record redo[REDO_RECORDS];

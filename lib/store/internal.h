@@ -101,6 +101,7 @@ struct store {
 	uint64_t index_end; /* no segment has lain from this chunk on */
 
 	uint64_t last_version;
+	uint64_t dictated; /* the version of every entry that is written, or 0 */
 	uint64_t ceiling_ns;
 	bool ceiling_raised;
 

@@ -192,6 +192,16 @@ void store_view_close(struct store *store);
 uint64_t store_stamp(struct store *store);
 void store_settle(struct store *store, uint64_t stamp);
 
+/* For a replica: each entry that is written from now on gets @version, and not the time. */
+void store_dictate(struct store *store, uint64_t version);
+uint64_t store_last_version(const struct store *store);
+
+/* Numbers of 48 bits that the store keeps for a replica. One that is damaged loads as 0, and false.
+ */
+#define STORE_MARKS 4U
+bool store_marks_load(const struct store *store, uint64_t marks[STORE_MARKS]);
+void store_marks_save(struct store *store, const uint64_t marks[STORE_MARKS]);
+
 /* Returns false to stop the scan. It must not change the store. */
 typedef bool store_visit_fn(const struct store_item *item, void *arg);
 

@@ -15,6 +15,19 @@ static void ceiling_set(struct store *store, uint64_t above_ns)
 	store->ceiling_ns = units * CEILING_UNIT_NS;
 }
 
+static void version_issue(struct store *store, uint64_t version)
+{
+	if (unlikely(version >= store->ceiling_ns)) {
+		/* Lead the clock, not the version, or quick restarts would run ever further ahead.
+		 */
+		uint64_t lead = clock_ns(CLOCK_REALTIME) + CEILING_LEAD_NS;
+
+		ceiling_set(store, MAX(version, lead));
+		store->ceiling_raised = true;
+	}
+	store->last_version = version;
+}
+
 uint64_t version_next(struct store *store)
 {
 	uint64_t version = store->last_version + 1;
@@ -26,16 +39,41 @@ uint64_t version_next(struct store *store)
 		version = MAX(version, now);
 		store->batch.clock_read = true;
 	}
-	if (unlikely(version >= store->ceiling_ns)) {
-		/* Lead the clock, not the version, or quick restarts would run ever further ahead.
-		 */
-		uint64_t lead = clock_ns(CLOCK_REALTIME) + CEILING_LEAD_NS;
-
-		ceiling_set(store, MAX(version, lead));
-		store->ceiling_raised = true;
-	}
-	store->last_version = version;
+	version_issue(store, version);
 	return version;
+}
+
+void store_dictate(struct store *store, uint64_t version)
+{
+	store->dictated = version;
+	if (version > store->last_version)
+		version_issue(store, version);
+}
+
+uint64_t store_last_version(const struct store *store)
+{
+	return store->last_version;
+}
+
+bool store_marks_load(const struct store *store, uint64_t marks[STORE_MARKS])
+{
+	bool sound = true;
+
+	for (uint32_t i = 0; i < STORE_MARKS; i++) {
+		if (!word_load(store, &store->header->marks[i], &marks[i])) {
+			marks[i] = 0;
+			sound = false;
+		}
+	}
+	return sound;
+}
+
+void store_marks_save(struct store *store, const uint64_t marks[STORE_MARKS])
+{
+	for (uint32_t i = 0; i < STORE_MARKS; i++)
+		word_store(store, &store->header->marks[i], marks[i]);
+	media_flush(store->media, store->header->marks, sizeof(store->header->marks));
+	media_fence(store->media);
 }
 
 /* Gives back the lead, so that the next opener's times are true. Losing this is harmless. */

@@ -71,7 +71,7 @@ int wire_check_op(uint32_t opcode, uint32_t flags, bool atomic, size_t key_len, 
 {
 	uint32_t allowed = PMKV_IF_VERSION | (opcode == PMKV_OP_PUT ? PMKV_EXCL : 0);
 
-	if (unlikely(opcode < PMKV_OP_GET || opcode > PMKV_OP_WRITE))
+	if (unlikely(opcode < PMKV_OP_GET || opcode > PMKV_OP_WRITE) && opcode != WIRE_REPLICA)
 		return failure(err, -EINVAL, "opcode %u is unknown; use a PMKV_OP_ constant",
 			       opcode);
 	if (unlikely(flags & ~allowed))

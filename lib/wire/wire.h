@@ -25,7 +25,8 @@
 #define WIRE_GRANTS_MAX	 1024U	     /* reservations and pins on one connection */
 
 enum wire_opcode {
-	/* 1 to 31 are enum pmkv_opcode. */
+	/* 1 to 30 are enum pmkv_opcode. */
+	WIRE_REPLICA = 31, /* see replica.h */
 	WIRE_HELLO = 32,
 	WIRE_STATS = 33,
 	WIRE_POOL_LIST = 34,
@@ -243,7 +244,7 @@ static inline bool wire_op_writes(uint32_t opcode)
 
 static inline bool wire_op_reads(uint32_t opcode)
 {
-	return opcode == PMKV_OP_GET || opcode == PMKV_OP_READ;
+	return opcode == PMKV_OP_GET || opcode == PMKV_OP_READ || opcode == WIRE_REPLICA;
 }
 
 /* Whether its data is bytes to store. */
