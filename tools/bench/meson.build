@@ -7,6 +7,8 @@ bench_workload = declare_dependency(
 
 pmkv_bench = executable(
   'pmkv-bench',
+  'cdp.c',
+  'cdp_keepers.c',
   'chart.c',
   'child.c',
   'compare.c',
@@ -27,7 +29,7 @@ pmkv_bench = executable(
   'valkey.c',
   nbdkit.found() ? ['nbd.c'] : [],
   c_args: nbdkit.found() ? ['-DHAVE_NBDKIT', '-DPMKV_LIBDIR="@0@"'.format(get_option('libdir'))] : [],
-  dependencies: [bench_workload, bsd, dependency('lmdb'), pmem2, threads],
+  dependencies: [bench_workload, bsd, dependency('lmdb'), pmem2, pmkv_cdp, threads],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )

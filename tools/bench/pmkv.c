@@ -39,10 +39,11 @@ static int start_daemon(struct fixture *fixture)
 {
 	struct pmkv_state *state = fixture->state;
 	char data[PATH_MAX], core[LABEL_BYTES];
+	const char *plugin = fixture->stage->invokes ? "passthru" : fixture->stage->plugin;
 	const char *argv[] = {
 		pmkvd,	    "--data", data, "--listen",
-		state->uri, "--core", core, fixture->stage->invokes ? "--plugin=passthru" : NULL,
-		NULL,
+		state->uri, "--core", core, plugin ? "--plugin" : NULL,
+		plugin,	    NULL,
 	};
 
 	snprintf(data, sizeof(data), "%s/data", fixture->dir);

@@ -35,9 +35,10 @@ enum transport {
 struct stage {
 	const struct subject *subject;
 	enum transport transport;
-	double scale;	   /* of --keys; 0 for 1 */
-	size_t value_size; /* 0 for the default */
-	size_t clients;	   /* which share the keys out; 0 for 1 */
+	double scale;	    /* of --keys; 0 for 1 */
+	size_t value_size;  /* 0 for the default */
+	size_t clients;	    /* which share the keys out; 0 for 1 */
+	const char *plugin; /* for its daemon, in place of passthru */
 	bool disk;
 	bool empty; /* no key is loaded, and each reading has a new fixture */
 	bool no_map;

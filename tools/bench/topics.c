@@ -3,10 +3,12 @@
 #include "rows.h"
 
 extern const struct topic store_topic;
+extern const struct topic cdp_topic;
 extern const struct topic nbd_topic;
 
 static const struct topic *const topics[] = {
 	&store_topic,
+	&cdp_topic,
 #ifdef HAVE_NBDKIT
 	&nbd_topic,
 #endif
