@@ -108,7 +108,7 @@ static int start_nbdkit(struct fixture *fixture, const char *const *parameters)
 	struct nbd_state *state = fixture->state;
 	char socket[ARGUMENT_MAX], size[LABEL_BYTES];
 	const char *argv[13] = { "nbdkit", "-f",	  "-U",	       socket,
-				 "-P",	   "/dev/stdout", *parameters, size };
+				 "-P",	   "/dev/stderr", *parameters, size };
 	cJSON *result;
 	int rc;
 
