@@ -26,7 +26,7 @@ struct memory {
 };
 
 /* libpmem2 hands out its flush for a mapping, but the instructions work on any address. */
-static int find_persist(struct memory *memory)
+int flush_map_open(struct pmem2_map **map)
 {
 	struct pmem2_config *config = NULL;
 	struct pmem2_source *source = NULL;
@@ -37,10 +37,8 @@ static int find_persist(struct memory *memory)
 	else if (pmem2_config_new(&config) || pmem2_source_from_fd(&source, fd) ||
 		 pmem2_config_set_required_store_granularity(config,
 							     PMEM2_GRANULARITY_CACHE_LINE) ||
-		 pmem2_map_new(&memory->map, config, source))
+		 pmem2_map_new(map, config, source))
 		rc = complain("libpmem2 cannot flush cache lines: %s", pmem2_errormsg());
-	else
-		memory->persist = pmem2_get_persist_fn(memory->map);
 	pmem2_source_delete(&source);
 	pmem2_config_delete(&config);
 	if (fd >= 0)
@@ -60,7 +58,10 @@ static int memory_open(struct fixture *fixture)
 	/* Not zeros, which a hypervisor may keep in one shared page. */
 	pattern_fill((uint64_t *)memory->items, (memory->count + 1) * memory->item_bytes, 1);
 	memory->buffer = memory->items + memory->count * memory->item_bytes;
-	return find_persist(memory);
+	if (flush_map_open(&memory->map))
+		return -1;
+	memory->persist = pmem2_get_persist_fn(memory->map);
+	return 0;
 }
 
 static void memory_close(struct fixture *fixture)

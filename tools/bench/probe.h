@@ -98,6 +98,10 @@ extern const struct subject memory_subject, disk_subject, cores_subject;
 measure_fn measure_line_read, measure_line_persist, measure_line_stream;
 measure_fn measure_copy_in, measure_copy_out, measure_sync, measure_memory_trip, measure_tcp_trip;
 
+/* A map of no use but to ask libpmem2 for its cache-line flushes. */
+struct pmem2_map;
+int flush_map_open(struct pmem2_map **map);
+
 /* The peers. */
 extern const struct subject lmdb_subject, valkey_subject;
 measure_fn measure_lmdb, measure_valkey;

@@ -4,11 +4,14 @@
 
 extern const struct topic store_topic;
 extern const struct topic cdp_topic;
+extern const struct topic structures_topic, filters_topic;
 extern const struct topic nbd_topic;
 
 static const struct topic *const topics[] = {
 	&store_topic,
 	&cdp_topic,
+	&structures_topic,
+	&filters_topic,
 #ifdef HAVE_NBDKIT
 	&nbd_topic,
 #endif
