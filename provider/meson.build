@@ -1,3 +1,16 @@
+verbs_sources = files(
+  'verbs/connect.c',
+  'verbs/device.c',
+  'verbs/fabric.c',
+  'verbs/listen.c',
+  'verbs/memory.c',
+  'verbs/qp.c',
+  'verbs/receive.c',
+  'verbs/send.c',
+  'verbs/survey.c',
+  'verbs/verbs.c',
+)
+
 provider = declare_dependency(
   link_with: static_library(
     'provider',
@@ -16,16 +29,8 @@ provider = declare_dependency(
     'tcp/tcp.c',
     'tcp/tls.c',
     'uri.c',
-    'verbs/connect.c',
-    'verbs/device.c',
-    'verbs/fabric.c',
-    'verbs/listen.c',
-    'verbs/memory.c',
-    'verbs/qp.c',
-    'verbs/receive.c',
-    'verbs/send.c',
-    'verbs/verbs.c',
     'wait.c',
+    have_verbs ? verbs_sources : 'verbs/absent.c',
     dependencies: [base, crypto, ibverbs, rdmacm, ssl],
   ),
   dependencies: base,

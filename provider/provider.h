@@ -175,6 +175,10 @@ int pv_listen(struct pv_cq *cq, const char *uri, bool remote, struct error *err)
 /* Whether an IP address of this host belongs to the RDMA device of that name. */
 bool pv_device_has(const char *device, struct sockaddr *address);
 
+/* @pages: it has on-demand paging. @advice is empty if it is ready. Nonzero ends the listing. */
+typedef int pv_device_fn(const char *name, bool pages, const struct error *advice, void *arg);
+int pv_device_list(pv_device_fn *visit, void *arg);
+
 int pv_connect(struct pv_cq *cq, const char *uri, uint32_t timeout_ms, void *context,
 	       struct pv_ep **out, struct error *err);
 

@@ -2,11 +2,9 @@
 /* Formatting a device, and the survey of this host's devices. */
 #include "media/device.h"
 
-#include <infiniband/verbs.h>
 #include <mntent.h>
 #include <pmkv/device.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "client/internal.h"
 
@@ -33,37 +31,13 @@ static int show(struct survey *survey, struct pmkv_device *device, const struct 
 	return survey->stopped;
 }
 
-static bool has_active_port(struct ibv_context *context, unsigned ports)
-{
-	struct ibv_port_attr port;
-
-	for (unsigned i = 1; i <= ports; i++) {
-		if (!ibv_query_port(context, i, &port) && port.state == IBV_PORT_ACTIVE)
-			return true;
-	}
-	return false;
-}
-
-static int show_rdma(struct survey *survey, struct ibv_device *found)
+static int show_rdma(const char *name, bool pages, const struct error *advice, void *survey)
 {
 	struct pmkv_device device = { .kind = PMKV_DEVICE_RDMA,
-				      .name = ibv_get_device_name(found) };
-	struct ibv_context *context = ibv_open_device(found);
-	struct ibv_device_attr_ex attr = { 0 };
-	struct error advice = { "" };
+				      .flags = pages ? PMKV_DEVICE_ODP : 0,
+				      .name = name };
 
-	if (!context || ibv_query_device_ex(context, NULL, &attr))
-		error_set(&advice, "it cannot be opened: check the permissions in /dev/infiniband");
-	else if (!has_active_port(context, attr.orig_attr.phys_port_cnt))
-		error_set(&advice, "no port is active: check the link, with: rdma link");
-	else if (access("/dev/infiniband/rdma_cm", R_OK | W_OK))
-		error_set(&advice,
-			  "/dev/infiniband/rdma_cm cannot be opened: run modprobe rdma_ucm");
-	if (attr.odp_caps.general_caps & IBV_ODP_SUPPORT)
-		device.flags |= PMKV_DEVICE_ODP;
-	if (context)
-		ibv_close_device(context);
-	return show(survey, &device, &advice);
+	return show(survey, &device, advice);
 }
 
 /* Finds the first mount of @path, whose strings are then in @text. */
@@ -135,18 +109,11 @@ static int show_dax(const struct dax_info *info, void *survey)
 int pmkv_device_list(pmkv_device_fn *visit, void *arg)
 {
 	struct survey survey = { .visit = visit, .arg = arg };
-	struct ibv_device **found;
 	int rc;
 
 	if (!visit)
 		return failure(thread_error(), -EINVAL, "pmkv_device_list() needs a function");
-	/* NULL where the kernel has no RDMA. */
-	found = ibv_get_device_list(NULL);
-	for (size_t i = 0; found && found[i] && !survey.stopped; i++)
-		show_rdma(&survey, found[i]);
-	if (found)
-		ibv_free_device_list(found);
-	rc = survey.stopped ?: dax_list(show_dax, &survey);
+	rc = pv_device_list(show_rdma, &survey) ?: dax_list(show_dax, &survey);
 	if (!rc || survey.stopped)
 		return rc;
 	errno = -rc;

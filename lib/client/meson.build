@@ -20,7 +20,7 @@ libpmkv = shared_library(
   'short.c',
   'sized.c',
   'snapshot.c',
-  dependencies: [shard, cjson, ibverbs],
+  dependencies: [shard, cjson],
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libpmkv.map',
   link_depends: 'libpmkv.map',
   version: '1.0.0',
