@@ -43,7 +43,7 @@ typedef int pmkv_piece_fn(const struct pmkv_piece *piece, void *arg);
 
 /**
  * pmkv_snapshot() - call @visit for each piece of a pool as it is now
- * @query: NULL for everything; or only a pattern, for PMKV_MATCH_EXACT or _PREFIX
+ * @query: NULL for everything; or only since_ns, and a pattern for _EXACT or _PREFIX
  *
  * Writers go on, and the shard keeps in memory what they replace until it has
  * been visited. @visit may use the connection. Keys come in no set order.

@@ -13,8 +13,9 @@ static int query_check(const struct pmkv_query *query, pmkv_piece_fn *visit, str
 		return rc;
 	if (!visit || (query->pattern_len && !query->pattern))
 		return failure(err, -EINVAL, "the visitor or the pattern is NULL");
-	if (query->after_len || query->since_ns || query->until_ns)
-		return failure(err, -EINVAL, "a snapshot's query has only a match and a pattern");
+	if (query->after_len || query->until_ns)
+		return failure(err, -EINVAL,
+			       "a snapshot's query has only a match, a pattern and since_ns");
 	if (query->pattern_len > PMKV_KEY_MAX)
 		return failure(err, -E2BIG, "a pattern has at most %u bytes", PMKV_KEY_MAX);
 	return 0;
@@ -72,8 +73,9 @@ int pmkv_snapshot(struct pmkv_pool *pool, const struct pmkv_query *query, pmkv_p
 	if (!page)
 		return failure(&pool->conn->err, -ENOMEM, "out of memory");
 	begin.key_len = (uint32_t)query->pattern_len;
+	begin.data_len = sizeof(query->since_ns);
 	begin.expected = query->match;
-	rc = conn_ask(pool->conn, pool, &begin, query->pattern, NULL, &waiter)
+	rc = conn_ask(pool->conn, pool, &begin, query->pattern, &query->since_ns, &waiter)
 		     ?: pages_visit(pool, page, visit, arg);
 	free(page);
 	return rc;

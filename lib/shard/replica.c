@@ -226,6 +226,8 @@ static int act(struct call *call, const struct replica_request *request)
 		return 0;
 	if (request->action == REPLICA_READ)
 		return bind_role(call, ROLE_READER, request->epoch);
+	if (!(handle->rights & MAY_WRITE))
+		return call_refuse(call, MAY_WRITE);
 	if (handle->read_only)
 		return call_may_write(call);
 	call->pool->replica.unsaved = true;

@@ -194,6 +194,12 @@ static int call_admit(struct call *call)
 	/* A batch is judged whole, once it has its grants in hand to give back. */
 	if (!(request->flags & WIRE_ATOMIC) && call_allowed(call, request))
 		return -EACCES;
+	if (unlikely(call->handle->role || request->opcode == WIRE_REPLICA)) {
+		int rc = replica_admit(call);
+
+		if (rc)
+			return rc;
+	}
 	if (unlikely(call->shard->plugins) && plugins_admit(call))
 		return -EAGAIN;
 	if (request->opcode == WIRE_POOL_CLOSE || request->opcode == WIRE_RELEASE)

@@ -52,6 +52,8 @@ static int begin(struct call *call)
 		.pattern_len = request->key_len,
 	};
 
+	if (request->data_len == sizeof(opts.since))
+		memcpy(&opts.since, wire_data(request), sizeof(opts.since));
 	if (request->expected > PMKV_MATCH_PREFIX || (!opts.match && opts.pattern_len))
 		return failure(&call->shard->err, -EINVAL,
 			       "a snapshot is of all keys, of one, or of those with a prefix");

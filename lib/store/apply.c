@@ -137,7 +137,8 @@ static int put(struct store *store, const struct store_key *key, const struct so
 	rc = entry_fill(store, key, source, &entry);
 	if (rc)
 		return rc;
-	entry.version = store->dictated ?: version_next(store);
+	entry.version =
+		unlikely(store->dictated) ? version_dictated(store, key) : version_next(store);
 	entry_finish(&entry);
 	index_write(store, home, hop, &entry);
 

@@ -102,6 +102,7 @@ struct store {
 
 	uint64_t last_version;
 	uint64_t dictated; /* the version of every entry that is written, or 0 */
+	uint64_t newest;   /* while that is so: no key has a higher one */
 	uint64_t ceiling_ns;
 	bool ceiling_raised;
 
@@ -194,6 +195,7 @@ int redo_recover(struct store *store);
 
 /* version.c: write times. */
 uint64_t version_next(struct store *store);
+uint64_t version_dictated(struct store *store, const struct store_key *key);
 void version_close(struct store *store);
 
 /* stamps.c: the store's side of its view. */

@@ -55,7 +55,10 @@ struct snapshot {
 
 static int run_compare(const struct run *a, const struct run *b)
 {
-	return (a->version > b->version) - (a->version < b->version);
+	/* In a replica, the keys of one write share a version. */
+	if (a->version == b->version)
+		return (a->key.hash > b->key.hash) - (a->key.hash < b->key.hash);
+	return a->version > b->version ? 1 : -1;
 }
 
 /* NOLINTNEXTLINE: libbsd's code */
@@ -81,9 +84,10 @@ static void saved_pop(struct snapshot *snapshot, struct run *run)
 	free(saved);
 }
 
-static struct run *run_find(struct snapshot *snapshot, uint64_t version)
+static struct run *run_find(struct snapshot *snapshot, const struct store_item *item)
 {
-	struct run probe = { .version = version };
+	const struct bucket *entry = item->bucket;
+	struct run probe = { .version = item->version, .key.hash = entry->hash };
 
 	return RB_FIND(run_tree, &snapshot->runs, &probe);
 }
@@ -101,7 +105,7 @@ static struct run *run_add(struct snapshot *snapshot, const struct store_item *i
 		memcpy(run->bytes, item->key, len);
 	run->key = store_key(snapshot->store, run->bytes, len);
 	STAILQ_INIT(&run->saved);
-	/* Only forged entries share a version. */
+	/* Only a forged entry is there twice. */
 	if (RB_INSERT(run_tree, &snapshot->runs, run)) {
 		snapshot->damaged = true;
 		free(run);
@@ -219,8 +223,8 @@ static bool awaits(const struct snapshot *snapshot, const struct store_item *ite
 	uint32_t len = snapshot->opts.pattern_len;
 
 	return !item->allocation && item->version <= snapshot->version &&
-	       !passed(snapshot, entry->hash) && item->key_len >= len &&
-	       !memcmp(item->key, snapshot->pattern, len);
+	       item->version >= snapshot->opts.since && !passed(snapshot, entry->hash) &&
+	       item->key_len >= len && !memcmp(item->key, snapshot->pattern, len);
 }
 
 bool snapshots_need(const struct store *store, const struct store_item *item)
@@ -228,7 +232,7 @@ bool snapshots_need(const struct store *store, const struct store_item *item)
 	struct snapshot *snapshot;
 
 	LIST_FOREACH(snapshot, &store->snapshots, link) {
-		const struct run *run = run_find(snapshot, item->version);
+		const struct run *run = run_find(snapshot, item);
 
 		if (!snapshot->starved && (run ? !run->done : awaits(snapshot, item)))
 			return true;
@@ -241,7 +245,7 @@ int snapshots_save(struct store *store, const struct store_item *item)
 	struct snapshot *snapshot;
 
 	LIST_FOREACH(snapshot, &store->snapshots, link) {
-		struct run *run = run_find(snapshot, item->version);
+		struct run *run = run_find(snapshot, item);
 
 		if (!run && !snapshot->starved && awaits(snapshot, item))
 			run = run_add(snapshot, item);
@@ -276,7 +280,7 @@ static void list_segment(struct snapshot *snapshot)
 
 		if (!entry_load(store, store->entries[i], &item) || entry_verify_key(store, &item))
 			rc = -EUCLEAN;
-		else if (awaits(snapshot, &item) && !run_find(snapshot, item.version))
+		else if (awaits(snapshot, &item) && !run_find(snapshot, &item))
 			run_add(snapshot, &item);
 	}
 	snapshot->damaged |= rc != 0;
@@ -290,7 +294,7 @@ static void list_key(struct snapshot *snapshot)
 	struct store_item item;
 	int rc = store_lookup(snapshot->store, &key, &item);
 
-	if (!rc)
+	if (!rc && item.version >= snapshot->opts.since)
 		run_add(snapshot, &item);
 	snapshot->damaged = rc && rc != -ENOENT;
 	snapshot->listed = true;
@@ -314,8 +318,8 @@ int snapshot_begin(struct store *store, const struct snapshot_opts *opts, struct
 		return failure(&store->err, -ENOMEM, "out of memory");
 
 	store_publish(store);
-	*snapshot =
-		(struct snapshot){ .store = store, .opts = *opts, .version = store->last_version };
+	*snapshot = (struct snapshot){ .store = store, .opts = *opts };
+	snapshot->version = store->dictated ? store->newest : store->last_version;
 	memcpy(snapshot->pattern, opts->pattern ?: "", opts->pattern_len);
 	STAILQ_INIT(&snapshot->queue);
 	LIST_INSERT_HEAD(&store->snapshots, snapshot, link);

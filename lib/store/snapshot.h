@@ -13,6 +13,7 @@ struct snapshot_opts {
 	enum pmkv_match match; /* any but PMKV_MATCH_REGEX */
 	const void *pattern;
 	uint32_t pattern_len;
+	uint64_t since;	       /* the lowest version that it takes */
 	uint64_t memory_bytes; /* past this the snapshot fails, so that writers never do */
 };
 

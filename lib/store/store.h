@@ -196,8 +196,7 @@ void store_settle(struct store *store, uint64_t stamp);
 void store_dictate(struct store *store, uint64_t version);
 uint64_t store_last_version(const struct store *store);
 
-/* Numbers of 48 bits that the store keeps for a replica. One that is damaged loads as 0, and false.
- */
+/* Numbers of 48 bits that it keeps for a replica. One that is damaged loads as 0, and false. */
 #define STORE_MARKS 4U
 bool store_marks_load(const struct store *store, uint64_t marks[STORE_MARKS]);
 void store_marks_save(struct store *store, const uint64_t marks[STORE_MARKS]);

@@ -18,8 +18,7 @@ static void ceiling_set(struct store *store, uint64_t above_ns)
 static void version_issue(struct store *store, uint64_t version)
 {
 	if (unlikely(version >= store->ceiling_ns)) {
-		/* Lead the clock, not the version, or quick restarts would run ever further ahead.
-		 */
+		/* Lead the clock, not the version, or quick restarts would run ever ahead. */
 		uint64_t lead = clock_ns(CLOCK_REALTIME) + CEILING_LEAD_NS;
 
 		ceiling_set(store, MAX(version, lead));
@@ -45,9 +44,18 @@ uint64_t version_next(struct store *store)
 
 void store_dictate(struct store *store, uint64_t version)
 {
+	if (!store->dictated)
+		store->newest = store->last_version;
 	store->dictated = version;
-	if (version > store->last_version)
-		version_issue(store, version);
+}
+
+uint64_t version_dictated(struct store *store, const struct store_key *key)
+{
+	if (store->dictated > store->last_version)
+		version_issue(store, store->dictated);
+	if (!key->allocation)
+		store->newest = MAX(store->newest, store->dictated);
+	return store->dictated;
 }
 
 uint64_t store_last_version(const struct store *store)
