@@ -6,9 +6,12 @@ test(
   find_program('suite'),
   args: (sanitized ? ['--sanitized'] : []) + [meson.project_build_root()],
   depends: [
+    cdp,
     client_suite,
     disk_shim,
     ledger,
+    nbdkit.found() ? nbdkit_plugin : [],
+    pmkv_ado,
     pmkvadm,
     pmkvd,
     provider_tests,

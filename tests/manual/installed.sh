@@ -16,6 +16,7 @@ lib=$prefix/$LIBDIR
 man=$prefix/share/man
 examples=$prefix/share/doc/pmkv/examples
 read -ra cc <<<"$CC $CFLAGS"
+read -ra cxx <<<"c++ $CFLAGS"
 strict=(-Wall -Wextra -Wno-unused-parameter -Wpedantic -Werror)
 
 die() {
@@ -57,7 +58,7 @@ check_headers() {
 			"${header##*/}" >alone.c
 		"${cc[@]}" -std=c99 "${strict[@]}" alone.c "${flags[@]}" -o alone
 		./alone
-		c++ "${cc[@]:1}" -std=c++11 "${strict[@]}" -x c++ alone.c "${flags[@]}" -o alone
+		"${cxx[@]}" -std=c++11 "${strict[@]}" -x c++ alone.c "${flags[@]}" -o alone
 		./alone
 	done
 }
@@ -105,6 +106,12 @@ run_examples() {
 	prints $'draft to taken: refused\ndraft to final: renamed' ./atomic "$1"
 	prints '100 puts are durable' ./async "$1"
 	prints $'src/ finds src/list.h src/main.c\n\\.c$ finds src/main.c test/all.c' ./find "$1"
+	prints 'now: 4 blocks from 4 lie at 200
+before: 4 blocks from 4 lie at 104
+restored: 8 blocks from 0 lie at 100' ./rewind "$1"
+	prints '6 addresses share 3 blocks' ./twice "$1"
+	prints $'red 1\ngreen 1' ./tally "$1.words" red green
+	prints 'red 2' ./tally "$1.words" red
 	prints 'hello, world' "$prefix/bin/pmkvadm" -u "$1" get hello greeting
 }
 
@@ -118,7 +125,7 @@ check_examples() {
 	done
 	run_examples file:store
 
-	"$prefix/bin/pmkvd" --data data --listen "shm:$work/socket" &
+	"$prefix/bin/pmkvd" --data data --listen "shm:$work/socket" --plugin cdp --plugin dedup &
 	daemon=$!
 	for _ in {1..500}; do
 		"$prefix/bin/pmkvadm" -u shm:socket stats &>/dev/null && break
@@ -179,7 +186,7 @@ check_tutorial() {
 
 unset LD_LIBRARY_PATH
 meson install -C "$build" --no-rebuild --quiet --destdir "$work/root"
-read -ra flags < <(pkg --cflags --libs pmkv-pds pmkv-versioning)
+read -ra flags < <(pkg --cflags --libs pmkv-cdp pmkv-dedup pmkv-pds pmkv-versioning)
 flags+=("-Wl,-rpath,$lib")
 
 check_programs

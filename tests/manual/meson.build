@@ -12,6 +12,6 @@ test(
     'LIBDIR': get_option('libdir'),
     'VERSION': meson.project_version(),
   },
-  depends: [libpmkv, libpmkv_pds, libpmkv_versioning, passthru, pmkv_ado, pmkv_bench, pmkvadm, pmkvd, versioning],
+  depends: [cdp, dedup, libpmkv_cdp, libpmkv_dedup, libpmkv, libpmkv_pds, libpmkv_versioning, passthru, pmkv_ado, pmkv_bench, pmkvadm, pmkvd, versioning],
   timeout: 120,
 )
