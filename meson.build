@@ -32,12 +32,14 @@ cmocka = dependency('cmocka', required: get_option('tests'))
 crypto = dependency('libcrypto', version: '>= 3.0')
 daxctl = dependency('libdaxctl')
 ibverbs = dependency('libibverbs', required: get_option('verbs'))
+microhttpd = dependency('libmicrohttpd')
 ndctl = dependency('libndctl')
 pcre2 = dependency('libpcre2-8')
 pmem2 = dependency('libpmem2')
 rdmacm = dependency('librdmacm', required: get_option('verbs'))
 seccomp = dependency('libseccomp')
 ssl = dependency('libssl', version: '>= 3.0')
+systemd = dependency('libsystemd')
 threads = dependency('threads')
 xxhash = dependency('libxxhash')
 
@@ -47,7 +49,7 @@ public_headers = include_directories('include')
 private_headers = include_directories('include', 'lib', 'provider')
 install_headers('include/pmkv/plugin.h', 'include/pmkv/device.h', 'include/pmkv/pmkv.h', subdir: 'pmkv')
 
-install_headers('include/pmkv/snapshot.h', subdir: 'pmkv')
+install_headers('include/pmkv/metrics.h', 'include/pmkv/snapshot.h', subdir: 'pmkv')
 
 # From the bottom up: each layer may use those before it.
 subdir('lib/base')

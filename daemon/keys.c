@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "log.h"
 #include "shard/access.h"
 
 static const char *const providers[] = { "sockets", "verbs", NULL };
@@ -86,6 +87,8 @@ static const struct key root_keys[] = {
 	{ "shards", KEY_ARRAY, .required = true, .inner = &a_shard },
 	{ "net_providers", KEY_CHOICE, .choices = providers },
 	{ "debug_level", KEY_INTEGER, .max = INT_MAX },
+	{ "log_level", KEY_CHOICE, .choices = log_levels },
+	{ "metrics", .type = KEY_NAME },
 	{ "ado_path", .type = KEY_TEXT },
 	{ "resources", KEY_OBJECT, .inner = resources_keys },
 	{ "security", KEY_OBJECT, .inner = security_keys },

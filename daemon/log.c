@@ -2,21 +2,54 @@
 #include "log.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/error.h"
 
-static int last_level = LOG_INFO;
+const char *const log_levels[] = { "error", "warning", "info", "debug", NULL };
 
-void log_enable_debug(void)
+static int last_level = LOG_INFO;
+static bool to_journal;
+
+/* systemd names the stream that leads to its journal, for a child may have been given another. */
+static bool stderr_is_journal(void)
 {
-	last_level = LOG_DEBUG;
+	const char *named = getenv("JOURNAL_STREAM");
+	char ours[sizeof("18446744073709551615:18446744073709551615")];
+	struct stat st;
+
+	if (!named || fstat(STDERR_FILENO, &st))
+		return false;
+	snprintf(ours, sizeof(ours), "%ju:%ju", (uintmax_t)st.st_dev, (uintmax_t)st.st_ino);
+	return !strcmp(named, ours);
+}
+
+void log_set_level(const char *name)
+{
+	static const int levels[] = { LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG };
+
+	for (size_t i = 0; log_levels[i]; i++) {
+		if (!strcmp(name, log_levels[i]))
+			last_level = levels[i];
+	}
+	to_journal = stderr_is_journal();
+}
+
+static const char *label_of(int level)
+{
+	if (level <= LOG_WARNING)
+		return level == LOG_WARNING ? "warning: " : "error: ";
+	return level == LOG_DEBUG ? "debug: " : "";
 }
 
 void log_line(int level, const char *format, ...)
 {
-	const char *label = level <= LOG_ERR ? "error: " : level == LOG_WARNING ? "warning: " : "";
 	struct error line;
 	va_list args;
 
@@ -26,7 +59,10 @@ void log_line(int level, const char *format, ...)
 	vsnprintf(line.text, sizeof(line.text), format, args);
 	va_end(args);
 	error_set(&line, "%s", line.text); /* makes it safe to show */
-	fprintf(stderr, "pmkvd: %s%s\n", label, line.text);
+	if (to_journal)
+		fprintf(stderr, "<%d>%s\n", level, line.text);
+	else
+		fprintf(stderr, "pmkvd: %s%s\n", label_of(level), line.text);
 }
 
 void *or_exit(void *allocated)

@@ -5,8 +5,11 @@
 
 #include <syslog.h>
 
-/* LOG_DEBUG lines are dropped until this is called, before any thread starts. */
-void log_enable_debug(void);
+/* Their names, from the quietest on, up to a NULL. */
+extern const char *const log_levels[];
+
+/* Drops the lines beyond a level. It comes before any thread starts. */
+void log_set_level(const char *name);
 
 /* @level is syslog's. Control characters become '?'. */
 __attribute__((format(printf, 2, 3))) void log_line(int level, const char *format, ...);

@@ -9,6 +9,7 @@
 
 #include "keys.h"
 #include "log.h"
+#include "metrics.h"
 #include "security.h"
 #include "serve.h"
 #include "support.h"
@@ -32,6 +33,8 @@ static const char help[] =
 	"  --config FILE   read a JSON file, or JSON given in its place\n"
 	"Options:\n"
 	"  --access FILE   admit only the principals of FILE, and demand TLS on tcp://\n"
+	"  --metrics ADDR  serve Prometheus metrics over HTTP at HOST:PORT\n"
+	"  --log-level L   log up to error, warning, info (the default) or debug\n"
 	"  --check         print the resulting configuration; open nothing\n"
 	"  --insecure      listen beyond loopback, with no access control\n"
 	"  --help          print this\n"
@@ -41,15 +44,25 @@ static const char help[] =
 	"See pmkvd(8) and pmkvd.conf(5).\n";
 
 static const struct option options[] = {
-	{ "data", required_argument, NULL, 'd' },   { "listen", required_argument, NULL, 'l' },
-	{ "core", required_argument, NULL, 'C' },   { "plugin", required_argument, NULL, 'p' },
-	{ "config", required_argument, NULL, 'c' }, { "access", required_argument, NULL, 'a' },
-	{ "check", no_argument, NULL, 'k' },	    { "insecure", no_argument, NULL, 'i' },
-	{ "help", no_argument, NULL, 'h' },	    { "version", no_argument, NULL, 'v' },
-	{ "param", required_argument, NULL, 'P' },  { 0 },
+	{ "data", required_argument, NULL, 'd' },
+	{ "listen", required_argument, NULL, 'l' },
+	{ "core", required_argument, NULL, 'C' },
+	{ "plugin", required_argument, NULL, 'p' },
+	{ "config", required_argument, NULL, 'c' },
+	{ "access", required_argument, NULL, 'a' },
+	{ "check", no_argument, NULL, 'k' },
+	{ "insecure", no_argument, NULL, 'i' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'v' },
+	{ "param", required_argument, NULL, 'P' },
+	{ "metrics", required_argument, NULL, 'm' },
+	{ "log-level", required_argument, NULL, 'L' },
+	{ 0 },
 };
 
 struct flags {
+	const char *metrics; /* these two take the place of the configuration's */
+	const char *log_level;
 	const char *source; /* of --config */
 	const char *access;
 	cJSON *shard;	    /* what the one-shard flags describe */
@@ -129,6 +142,12 @@ static int take_option(struct flags *flags, const struct option *option, struct 
 			return failure(err, -EINVAL, "--access is given twice");
 		flags->access = optarg;
 		break;
+	case 'm':
+		flags->metrics = optarg;
+		break;
+	case 'L':
+		flags->log_level = optarg;
+		break;
 	case 'k':
 		flags->check = true;
 		break;
@@ -165,6 +184,14 @@ static int parse_flags(int argc, char **argv, struct flags *flags, struct error 
 	return 0;
 }
 
+static void override(cJSON *root, const char *key, const char *text)
+{
+	if (!text || !cJSON_IsObject(root))
+		return;
+	cJSON_DeleteItemFromObjectCaseSensitive(root, key);
+	or_exit(cJSON_AddStringToObject(root, key, text));
+}
+
 /* --access is the key security.access_path. The schema judges whatever else is there. */
 static int build_config(const struct flags *flags, struct config *config, struct error *err)
 {
@@ -177,7 +204,9 @@ static int build_config(const struct flags *flags, struct config *config, struct
 		security = security ?: or_exit(cJSON_AddObjectToObject(config->json, "security"));
 		or_exit(cJSON_AddStringToObject(security, "access_path", flags->access));
 	}
-	return config_build(config, err);
+	override(config->json, "metrics", flags->metrics);
+	override(config->json, "log_level", flags->log_level);
+	return config_build(config, err) ?: exporter_check(config, err);
 }
 
 static int load_config(const struct flags *flags, struct config *config, struct error *err)
@@ -241,8 +270,10 @@ static int check(const struct config *config)
 
 static int start(const struct config *config, bool insecure)
 {
+	bool debug = json_int(config->json, "debug_level", 0);
 	struct error err;
 
+	log_set_level(json_string(config->json, "log_level") ?: debug ? "debug" : "info");
 	if (report_unsupported(config, LOG_ERR))
 		return EXIT_FAILURE;
 	if (insecure)
@@ -253,8 +284,6 @@ static int start(const struct config *config, bool insecure)
 			 "use shm: or tcp:// on loopback, give --access, or pass --insecure"))
 		return EXIT_FAILURE;
 
-	if (json_int(config->json, "debug_level", 0))
-		log_enable_debug();
 	if (serve(config, insecure, &err)) {
 		log_line(LOG_ERR, "%s", err.text);
 		return EXIT_FAILURE;

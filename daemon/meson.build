@@ -6,12 +6,13 @@ pmkvd = executable(
   'listen.c',
   'log.c',
   'main.c',
+  'metrics.c',
   'plugins.c',
   'schema.c',
   'security.c',
   'serve.c',
   'support.c',
-  dependencies: [base, bsd, cjson, provider, shard],
+  dependencies: [base, bsd, cjson, microhttpd, provider, shard, systemd],
   install: true,
 )
 

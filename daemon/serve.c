@@ -7,9 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <systemd/sd-daemon.h>
 
 #include "log.h"
 #include "media/poison.h"
+#include "metrics.h"
 #include "plugins.h"
 #include "security.h"
 
@@ -241,6 +243,7 @@ int serve(const struct config *config, bool remote, struct error *err)
 {
 	struct worker *workers = or_exit(calloc(config->shard_count, sizeof(*workers)));
 	struct access_file access = { .path = security_path(config, "access_path") };
+	struct exporter exporter = { .count = config->shard_count };
 	sigset_t stop;
 	int rc, signo;
 
@@ -252,13 +255,19 @@ int serve(const struct config *config, bool remote, struct error *err)
 
 	rc = access.path ? access_file_read(&access, err) : 0;
 	rc = rc ?: start_all(workers, config->shard_count, remote, err);
+	for (size_t i = 0; i < config->shard_count; i++)
+		exporter.shards[i] = workers[i].shard;
+	rc = rc ?: exporter_start(&exporter, config, remote, err);
 	if (!rc && access_has_users(access.rules))
 		sockets_open_to(config, true);
 	if (!rc) {
 		log_line(LOG_INFO, "ready");
+		sd_notify(0, "READY=1");
 		signo = await_stop(config, workers, &access, &stop);
 		log_line(LOG_INFO, "stopping on SIG%s", sigabbrev_np(signo));
+		sd_notify(0, "STOPPING=1");
 	}
+	exporter_stop(&exporter);
 	stop_all(workers, config->shard_count);
 	access_put(access.rules);
 	free(workers);

@@ -18,6 +18,7 @@ install_man(
   'pmkv-dax.7',
   'pmkv-dedup.7',
   'pmkv-pds.7',
+  'pmkv-metrics.7',
   'pmkv-performance.7',
   'pmkv-plugin.7',
   'pmkv-plugin-tutorial.7',
@@ -88,7 +89,7 @@ library_pages = {
   'pmkv_run': [],
   'pmkv_salvage': [],
   'pmkv_snapshot': ['pmkv_restore'],
-  'pmkv_stats': [],
+  'pmkv_stats': ['pmkv_metrics'],
   'pmkv_submit': ['pmkv_fd', 'pmkv_poll'],
   'pmkv_table_open': [
     'pmkv_table_bytes',

@@ -9,6 +9,7 @@ libpmkv = shared_library(
   'invoke.c',
   'map.c',
   'memory.c',
+  'metrics.c',
   'ops.c',
   'pool.c',
   'progress.c',

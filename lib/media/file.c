@@ -162,6 +162,21 @@ static int file_share(struct media *media, bool writable, struct error *err)
 	return image_share(&file->copy, writable, err);
 }
 
+static void file_journal(struct media *media, struct media_journal *out)
+{
+	struct writer *writer = &file_of(media)->writer;
+
+	pthread_mutex_lock(&writer->lock);
+	*out = (struct media_journal){
+		.ring_bytes = writer->journal.ring_bytes,
+		.used_bytes = writer->head - writer->tail,
+		.written_bytes = writer->head,
+		.syncs = writer->syncs,
+		.checkpoints = writer->checkpoints,
+	};
+	pthread_mutex_unlock(&writer->lock);
+}
+
 static void file_free(struct file *file)
 {
 	mapping_close(&file->map);
@@ -188,6 +203,7 @@ static const struct media_ops file_ops = {
 	.congested = file_congested,
 	.extend = file_extend,
 	.share = file_share,
+	.journal = file_journal,
 	.close = file_close,
 };
 

@@ -20,6 +20,15 @@
 
 struct media;
 
+/* The last three count from when the pool was loaded. */
+struct media_journal {
+	uint64_t ring_bytes;
+	uint64_t used_bytes;
+	uint64_t written_bytes;
+	uint64_t syncs;
+	uint64_t checkpoints;
+};
+
 struct media_ops {
 	/* Optional: its user has recognised the pool. Until then, the medium writes nothing to it.
 	 */
@@ -59,6 +68,8 @@ struct media_ops {
 	 * from offset 0, and nothing else. Optional; -EOPNOTSUPP if it cannot be had.
 	 */
 	int (*share)(struct media *media, bool writable, struct error *err);
+	/* Only where there is one. */
+	void (*journal)(struct media *media, struct media_journal *out);
 	/* Makes what was committed durable if it can, and frees the medium. */
 	void (*close)(struct media *media);
 };

@@ -49,6 +49,7 @@ static void checkpoint(struct writer *writer, uint64_t head, bool last)
 	pthread_mutex_lock(&writer->lock);
 	if (!writer->failed)
 		writer->tail = head;
+	writer->checkpoints++;
 	pthread_cond_broadcast(&writer->changed);
 	pthread_mutex_unlock(&writer->lock);
 }
@@ -95,6 +96,7 @@ static bool append_batch(struct writer *writer)
 	if (!writer->failed)
 		stream_retire(&writer->stream, len);
 	writer->head += batch_span(len);
+	writer->syncs++;
 	if (checkpoint_is_due(writer))
 		pthread_cond_broadcast(&writer->changed);
 	pthread_mutex_unlock(&writer->lock);

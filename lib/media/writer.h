@@ -30,6 +30,8 @@ struct writer {
 	pthread_cond_t changed;
 	uint64_t head; /* the sequence of the next batch */
 	uint64_t tail;
+	uint64_t syncs;
+	uint64_t checkpoints;
 	bool drained; /* no batch will follow */
 
 	sem_t work;

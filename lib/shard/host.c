@@ -142,6 +142,7 @@ static void start_failed(struct host *host, int rc)
 	host->fault_rc = failure(&host->fault, rc, "pool \"%s\": its plugins cannot start: %s",
 				 host->pool->name, host->fault.text);
 	host->retry_ns = monotonic_ns() + RETRY_NS;
+	host->pool->plugin_restarts++;
 	/* Its data must stay within reach. */
 	host->pool->recovered = true;
 	shard_log(host->shard, LOG_ERR, "%s", host->fault.text);
@@ -199,6 +200,7 @@ static void calls_fail(struct host *host)
 
 	error_set(&err, "pool \"%s\": %s; " CURE_RESTART, host->pool->name, host->fault.text);
 	host->pool->recovered = false;
+	host->pool->plugin_restarts++;
 	shard_log(host->shard, LOG_ERR, "pool \"%s\": %s", host->pool->name, host->fault.text);
 	for (bool more = true; more && work_running(host); more = host->garbled) {
 		host->slots[0].dirty = true;

@@ -11,6 +11,7 @@
 
 #include "base/shared.h"
 #include "base/throttle.h"
+#include "shard/meters.h"
 #include "shard/outbox.h"
 #include "shard/replica.h"
 #include "shard/shard.h"
@@ -36,6 +37,8 @@ struct pool {
 	bool failed;	/* memory holds writes that the disk does not */
 	bool recovered; /* its plugins have started, since it was loaded or they crashed */
 	struct replica replica;
+	uint64_t requests;
+	uint64_t plugin_restarts;
 	struct error failure;
 	LIST_ENTRY(pool) link;
 	SLIST_ENTRY(pool) touched_link;
@@ -74,10 +77,10 @@ struct handle {
 	struct pool *pool; /* NULL if free */
 	bool read_only;
 	bool mapped;
-	uint16_t rights; /* enum right */
+	uint16_t rights;	   /* enum right */
 	struct snapshot *snapshot; /* that it is reading, or NULL */
 	struct restore *restore;   /* NULL until it first restores */
-	enum role role; /* on a replica, and the epoch in which it has that */
+	enum role role;		   /* on a replica, and the epoch in which it has that */
 	uint64_t epoch;
 };
 
@@ -141,6 +144,7 @@ struct session {
 	uint64_t heartbeat_ns;
 	uint64_t rested_ns;		   /* its next search waits until then */
 	const struct principal *principal; /* NULL if it may do everything */
+	struct stopwatch stopwatch;
 	struct job *job;
 	struct store_draft draft;    /* of its next request, */
 	struct handle *draft_handle; /* if that has begun one */
@@ -190,6 +194,7 @@ struct shard {
 	struct access *newest_access;
 	pthread_mutex_t claims_lock; /* only jobs take it */
 	LIST_HEAD(, job) claims;     /* those that are creating or growing a pool */
+	struct meters meters;
 	struct error err;
 	struct store_op ops[PMKV_ATOMIC_OPS_MAX];
 };
@@ -297,6 +302,13 @@ int await_stray_host(struct job *job);
 /* search.c */
 int serve_search(struct call *call);
 void page_add(struct call *call, const struct wire_entry *entry, const void *key);
+
+/* meters.c */
+void meters_init(struct meters *meters);
+void meters_fill_order(struct shard *shard);
+void stopwatch_start(struct session *session, const struct pv_wr *message);
+void stopwatch_check(struct shard *shard, struct session *session, uint32_t first);
+int serve_metrics(struct call *call);
 
 /* snapshot.c */
 int serve_snapshot(struct call *call);

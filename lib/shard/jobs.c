@@ -122,6 +122,7 @@ static void job_return_pool(struct shard *shard, struct job *job)
 	pool->media = job->media;
 	pool->store = job->store;
 	replica_load(pool);
+	shard_log(shard, LOG_DEBUG, "pool \"%s\" is loaded", pool->name);
 	/* An embedded open may be for one get, so it rebuilds only when it must. */
 	pool_set_working(shard, pool, !shard->opts.embedded);
 }

@@ -13,6 +13,7 @@ shard = declare_dependency(
     'keys.c',
     'local.c',
     'locks.c',
+    'meters.c',
     'outbox.c',
     'plugins.c',
     'pool.c',

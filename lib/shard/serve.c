@@ -43,6 +43,9 @@ static void call_consume(struct call *call)
 		replica_served(call);
 	call->session->served_bytes += (uint32_t)wire_request_size(call->request);
 	call->shard->stats.requests++;
+	call->shard->meters.requests[metrics_kind(call->request->opcode)]++;
+	if (call->pool)
+		call->pool->requests++;
 	call->shard->progress = true;
 }
 
@@ -157,6 +160,7 @@ static const struct {
 	[WIRE_POOL_MAP] = { serve_pool_map, 0, true, MAY_MAP },
 	[WIRE_SNAPSHOT] = { serve_snapshot, 0, true, MAY_READ },
 	[WIRE_RESTORE] = { serve_restore, WIRE_PIECE_FLAGS, true, MAY_WRITE | MAY_INVOKE },
+	[WIRE_METRICS] = { serve_metrics, 0, false, MAY_WATCH },
 };
 
 /* @request is the call's, or one of its batch. With no handle, its key is the pool's name. */
@@ -267,6 +271,8 @@ const struct wire_reply *shard_serve_lone(struct shard *shard, const struct wire
 	if (rc)
 		call_fail(&call, rc);
 	shard->stats.requests++;
+	shard->meters.requests[request->opcode]++;
+	pool->requests++;
 
 	pools_commit(shard);
 	if (pool_reached(shard, pool, pool->ticket, pool->stamp))

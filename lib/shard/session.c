@@ -102,6 +102,8 @@ void session_completed(struct shard *shard, struct session *session, struct pv_w
 		outbox_completed(&session->outbox);
 		return;
 	}
+	if (unlikely(meters_pick(&shard->meters)))
+		stopwatch_start(session, wr);
 	session->message_count++;
 	session_activate(shard, session);
 }
@@ -123,6 +125,8 @@ static void heartbeat(struct shard *shard, struct session *session)
 
 void session_send(struct shard *shard, struct session *session)
 {
+	uint32_t posted = session->outbox.posted;
+
 	if (unlikely(session->signals))
 		return;
 	/* An embedded client has a time-out only if there are plugins. */
@@ -134,8 +138,11 @@ void session_send(struct shard *shard, struct session *session)
 	if (unlikely(session->slow) && session->rested_ns > monotonic_ns())
 		shard_due(shard, session->rested_ns);
 
-	if (outbox_send(&session->outbox, shard, session->ep))
+	if (outbox_send(&session->outbox, shard, session->ep)) {
 		shard->progress = true;
+		if (unlikely(session->stopwatch.started_ns))
+			stopwatch_check(shard, session, posted);
+	}
 	if (!session->message_count && !outbox_holds(&session->outbox)) {
 		session->active = false;
 		TAILQ_REMOVE(&shard->active, session, active_link);

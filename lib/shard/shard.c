@@ -57,6 +57,7 @@ int shard_create(const struct shard_opts *opts, struct shard **out, struct error
 	TAILQ_INIT(&shard->strangers);
 	pthread_mutex_init(&shard->lock, NULL);
 	pthread_mutex_init(&shard->claims_lock, NULL);
+	meters_init(&shard->meters);
 	sched_getaffinity(0, sizeof(shard->job_cpus), &shard->job_cpus);
 
 	rc = opts->plugins ? plugins_create(shard, err) : 0;
@@ -206,6 +207,8 @@ void shard_run(struct shard *shard)
 		/* After the step, which may have used up the wake that came with it. */
 		if (atomic_load(&shard->stopping))
 			break;
+		if (unlikely(atomic_load(&shard->meters.ordered)))
+			meters_fill_order(shard);
 		if (busy) {
 			idle_since_ns = 0;
 			continue;

@@ -11,6 +11,7 @@
 #include "shard/access.h"
 #include "wire/wire.h"
 
+struct metrics;
 struct shard;
 
 struct shard_opts {
@@ -69,6 +70,9 @@ int shard_notify(struct shard *shard, enum pmkv_event event, const char *node, c
  */
 void shard_set_access(struct shard *shard, struct access *access);
 bool shard_find_secret(void *shard, const char *name, uint8_t secret[SECRET_BYTES]);
+
+/* From one other thread at a time: has shard_run() copy its metrics. -ETIMEDOUT or -ENOMEM. */
+int shard_metrics(struct shard *shard, struct metrics *metrics, uint64_t deadline_ns);
 
 /* Serves until shard_stop(), which any thread may call, even beforehand. */
 void shard_run(struct shard *shard);

@@ -39,8 +39,7 @@ static bool threads_in_the_way(struct call *call, const struct snapshot_opts *op
 	if (opts->match == PMKV_MATCH_EXACT)
 		return locks_of_threads(host, NULL,
 					store_key(store, opts->pattern, opts->pattern_len).hash);
-	return host->thread_locks ||
-	       (opts->match == PMKV_MATCH_ALL && store_has_own_allocations(store));
+	return host->thread_locks || (snapshot_is_whole(opts) && store_has_own_allocations(store));
 }
 
 static int begin(struct call *call)
@@ -62,7 +61,10 @@ static int begin(struct call *call)
 			       "the handle is reading a snapshot already; open another");
 	if (plugins_await(call, threads_in_the_way(call, &opts)))
 		return -EAGAIN;
-	opts.memory_bytes = ram_available() / (PMKV_SNAPSHOTS_MAX + 1);
+	/* Asking takes longer than reading a small key does. */
+	opts.memory_bytes = opts.match == PMKV_MATCH_EXACT
+				    ? UINT64_MAX
+				    : ram_available() / (PMKV_SNAPSHOTS_MAX + 1);
 	return call_store_result(call,
 				 snapshot_begin(call->pool->store, &opts, &call->handle->snapshot));
 }

@@ -296,7 +296,7 @@ static void list_key(struct snapshot *snapshot)
 
 	if (!rc && item.version >= snapshot->opts.since)
 		run_add(snapshot, &item);
-	snapshot->damaged = rc && rc != -ENOENT;
+	snapshot->damaged |= rc && rc != -ENOENT;
 	snapshot->listed = true;
 }
 
@@ -325,7 +325,7 @@ int snapshot_begin(struct store *store, const struct snapshot_opts *opts, struct
 	LIST_INSERT_HEAD(&store->snapshots, snapshot, link);
 	if (opts->match == PMKV_MATCH_EXACT)
 		list_key(snapshot);
-	else if (opts->match == PMKV_MATCH_ALL && store_has_own_allocations(store))
+	else if (snapshot_is_whole(opts) && store_has_own_allocations(store))
 		snapshot->own = run_add(snapshot, NULL);
 	*out = snapshot;
 	return 0;

@@ -17,6 +17,12 @@ struct snapshot_opts {
 	uint64_t memory_bytes; /* past this the snapshot fails, so that writers never do */
 };
 
+/* Whether it takes in the pool's own allocations. */
+static inline bool snapshot_is_whole(const struct snapshot_opts *opts)
+{
+	return opts->match == PMKV_MATCH_ALL && !opts->since;
+}
+
 /*
  * No plugin holds a value that it matches, nor is any running if it takes in the
  * pool's own allocations. Changes to the store may give -EAGAIN from now on, while

@@ -63,19 +63,26 @@ const struct error *store_error(const struct store *store)
 	return &store->err;
 }
 
-int store_usage(struct store *store, struct store_usage *usage)
+struct store_usage store_usage_so_far(const struct store *store)
 {
-	store_publish(store);
-	if (store->phase != REBUILD_DONE || store_has_orphans(store))
-		return -EAGAIN;
-	*usage = (struct store_usage){
+	return (struct store_usage){
 		.total_bytes = store->chunks * CHUNK_BYTES,
 		.used_bytes = store->chunks * CHUNK_BYTES - heap_free_bytes(&store->heap),
 		.index_bytes = store->segment_count * CHUNK_BYTES,
 		.count = store->count - MIN(store->allocations, store->count),
 		.allocations = store->allocations,
+		.longest_free_bytes = store->heap.space.nodes[1].longest * UNIT_BYTES,
+		.rebuilding = store->phase != REBUILD_DONE,
 		.damaged = store->damaged,
 		.ordered = store->ordered_whole,
 	};
+}
+
+int store_usage(struct store *store, struct store_usage *usage)
+{
+	store_publish(store);
+	if (store->phase != REBUILD_DONE || store_has_orphans(store))
+		return -EAGAIN;
+	*usage = store_usage_so_far(store);
 	return 0;
 }

@@ -93,6 +93,8 @@ struct store_usage {
 	uint64_t index_bytes;
 	uint64_t count;
 	uint64_t allocations;
+	uint64_t longest_free_bytes;
+	bool rebuilding; /* so the others are not yet right */
 	bool damaged;
 	bool ordered;
 };
@@ -132,6 +134,9 @@ bool store_work(struct store *store);
 bool store_has_orphans(const struct store *store);
 
 int store_usage(struct store *store, struct store_usage *usage);
+
+/* The same without a wait, and without what is staged. */
+struct store_usage store_usage_so_far(const struct store *store);
 
 struct store_key store_key(const struct store *store, const void *data, uint32_t len);
 

@@ -47,6 +47,7 @@ enum wire_opcode {
 	WIRE_POOL_MAP = 56,
 	WIRE_SNAPSHOT = 60,
 	WIRE_RESTORE = 61,
+	WIRE_METRICS = 62, /* names none */
 };
 
 /* Request flags, beside PMKV_EXCL, PMKV_RDONLY and PMKV_IF_VERSION. */

@@ -15,7 +15,7 @@ foreach script : ['invoke', 'keys', 'trees']
   endforeach
 endforeach
 
-foreach script : ['usage', 'devices', 'dumps', 'faults', 'terminal', 'demo']
+foreach script : ['usage', 'devices', 'dumps', 'faults', 'metrics', 'salvage', 'terminal', 'demo']
   test(
     'adm ' + script,
     find_program(script + '.sh'),

@@ -13,6 +13,6 @@ int main(int argc, char **argv)
 	target.probe = argv[2];
 	target.skewed = argv[3];
 	return test_calls() + test_memory() + (target.embedded ? 0 : test_locks()) + test_faults() +
-		       test_sandbox() + test_life() !=
+		       test_sandbox() + test_life() + test_copies() !=
 	       0;
 }

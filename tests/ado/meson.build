@@ -14,6 +14,7 @@ endforeach
 ado_suite = executable(
   'ado-suite',
   'calls.c',
+  'copies.c',
   'faults.c',
   'life.c',
   'locks.c',

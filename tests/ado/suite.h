@@ -133,6 +133,7 @@ const uint8_t *noise(void);
 
 int test_calls(void);
 int test_memory(void);
+int test_copies(void);
 int test_locks(void);
 int test_faults(void);
 int test_sandbox(void);

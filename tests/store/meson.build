@@ -1,7 +1,7 @@
-foreach name : ['damage', 'heap', 'model', 'view']
+foreach name : ['damage', 'heap', 'model', 'salvage', 'snapshot', 'view']
   test(
     'store-' + name,
-    executable('test-store-' + name, name + '.c', 'rig.c', dependencies: [store, cmocka]),
+    executable('test-store-' + name, name + '.c', 'churn.c', 'rig.c', dependencies: [store, cmocka]),
     suite: 'store',
     timeout: 120,
   )

@@ -243,6 +243,8 @@ enum status cmd_pool_configure(struct adm *adm);
 enum status cmd_pool_delete(struct adm *adm);
 enum status cmd_check(struct adm *adm);
 enum status cmd_stats(struct adm *adm);
+enum status cmd_metrics(struct adm *adm);
+enum status cmd_top(struct adm *adm);
 enum status cmd_put(struct adm *adm);
 enum status cmd_get(struct adm *adm);
 enum status cmd_stat(struct adm *adm);

@@ -17,10 +17,11 @@ pmkvadm = executable(
   'progress.c',
   'report.c',
   'stream.c',
+  'top.c',
   'usage.c',
   'volume.c',
   # libresolv is where glibc keeps base64.
-  dependencies: [pmkv, bsd, cjson, volume, xxhash, cc.find_library('resolv')],
+  dependencies: [pmkv, bsd, cjson, volume, xxhash, cc.find_library('m'), cc.find_library('resolv')],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )
