@@ -19,16 +19,17 @@
 
 /*
  * A sealed word holds 48 bits and 16 check bits, so that one atomic store
- * changes both. The check depends on the word's offset and shows any flipped
- * bit or damaged byte; neither all zeros nor all ones is ever valid.
+ * changes both. The check depends on the word's offset. With this multiplier it shows any
+ * damaged byte, up to three flipped bits, and inversion; all zeros and all ones are never valid.
  */
 #define SEALED_MASK (BIT(48) - 1)
+#define SEAL_MIX    UINT64_C(0x9e3779b97f4a7c15)
 
 static inline uint64_t word_seal(uint64_t offset, uint64_t bits)
 {
-	uint64_t place = (offset * UINT64_C(0x9e3779b97f4a7c15)) >> 48 | 1;
+	uint64_t place = offset * SEAL_MIX | BIT(48);
 
-	return bits | (place ^ bits ^ bits >> 16 ^ bits >> 32) << 48;
+	return bits | ((place ^ bits * SEAL_MIX) & ~SEALED_MASK);
 }
 
 static inline bool word_sound(uint64_t offset, uint64_t word)

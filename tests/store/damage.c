@@ -39,6 +39,27 @@ static void a_sealed_word_shows_any_damaged_byte(void **state)
 	}
 }
 
+static void a_sealed_word_shows_three_flips_and_inversion(void **state)
+{
+	uint64_t seed = 5;
+	unsigned passed = 0;
+
+	for (int i = 0; i < 200; i++) {
+		uint64_t offset = 8 * random_below(&seed, PMKV_POOL_MAX / 8);
+		uint64_t word = word_seal(offset, random_below(&seed, BIT(1 + i % 48)));
+
+		passed += word_sound(offset, ~word);
+		for (int a = 0; a < 64; a++) {
+			for (int b = 0; b < a; b++) {
+				for (int c = 0; c <= b; c++)
+					passed += word_sound(offset,
+							     word ^ (BIT(a) | BIT(b) | BIT(c)));
+			}
+		}
+	}
+	assert_int_equal(passed, 0);
+}
+
 static bool count_visit(const struct store_item *item, void *count)
 {
 	++*(uint32_t *)count;
@@ -172,6 +193,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_sealed_word_shows_any_damaged_byte),
+		cmocka_unit_test(a_sealed_word_shows_three_flips_and_inversion),
 		cmocka_unit_test(damage_never_gives_wrong_bytes_or_a_false_absence),
 		cmocka_unit_test(a_newer_or_truncated_pool_is_refused_unchanged),
 	};

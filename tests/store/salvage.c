@@ -141,6 +141,22 @@ static void a_damaged_key_is_named(void **unused)
 			 PMKV_PIECE_DOUBTFUL | PMKV_PIECE_LAST);
 }
 
+static void a_damaged_allocation_is_no_key(void **unused)
+{
+	struct store_key owner;
+	struct store_item item;
+	const struct outcome *outcome;
+	uint32_t id = 0;
+
+	do
+		owner = rig_key(&rig, ++id);
+	while (store_allocation(rig.store, &(struct store_name){ &owner, 0 }, &item));
+	outcome = salvage_flipped((const uint8_t *)item.bucket + offsetof(struct bucket, shape) + 3,
+				  __builtin_ctz(SHAPE_ALLOCATION >> 24));
+	assert_int_equal(outcome->report.nameless, 1);
+	assert_true(outcome->flags[id] & PMKV_PIECE_DOUBTFUL);
+}
+
 /* Not of the heap, where raw bytes have no checksum. */
 static void random_damage_gives_nothing_wrong(void **unused)
 {
@@ -169,6 +185,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_header_and_the_table_cost_nothing),
 		cmocka_unit_test(a_damaged_key_is_named),
+		cmocka_unit_test(a_damaged_allocation_is_no_key),
 		cmocka_unit_test(random_damage_gives_nothing_wrong),
 	};
 

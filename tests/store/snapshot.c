@@ -142,11 +142,12 @@ static struct pmkv_piece run_piece(const struct rig *rig, unsigned n, uint32_t s
 		{ .id = 3, .total = BLOCK_BYTES + 9, .offset = BLOCK_BYTES, .len = 9 },
 		{ .id = 7, .total = 1, .len = 1, .flags = PMKV_PIECE_LAST },
 	};
+	static uint8_t kept[40]; /* a power cut reads more keys than the rig keeps */
 	struct store_key key = rig_key(rig, 1);
 	struct pmkv_piece piece = shapes[n];
 
 	piece.flags |= PMKV_PIECE_RAW | (n ? PMKV_PIECE_ALLOCATION : 0);
-	piece.key = key.data;
+	piece.key = memcpy(kept, key.data, key.len);
 	piece.key_len = key.len;
 	piece.data = rig_value(salt + n);
 	return piece;
