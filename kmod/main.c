@@ -9,6 +9,7 @@
 #include <linux/uaccess.h>
 
 #include "ioctl.h"
+#include "verbs.h"
 #include "window.h"
 
 struct owner {
@@ -96,7 +97,27 @@ static struct miscdevice pmkv_device = {
 	.fops = &owner_fops,
 	.mode = 0600,
 };
-module_misc_device(pmkv_device);
 
-MODULE_DESCRIPTION("Revocable descriptors for parts of a devdax device");
+static int __init pmkv_init(void)
+{
+	int rc = verbs_register();
+
+	if (rc)
+		return rc;
+	rc = misc_register(&pmkv_device);
+	if (rc)
+		verbs_unregister();
+	return rc;
+}
+module_init(pmkv_init);
+
+static void __exit pmkv_exit(void)
+{
+	misc_deregister(&pmkv_device);
+	verbs_unregister();
+}
+module_exit(pmkv_exit);
+
+MODULE_DESCRIPTION(
+	"Revocable descriptors for parts of a devdax device, and the verbs device pmkv0");
 MODULE_LICENSE("Dual BSD/GPL");

@@ -19,6 +19,7 @@ install_man(
   'pmkv-dedup.7',
   'pmkv-pds.7',
   'pmkv-metrics.7',
+  'pmkv-dsa.7',
   'pmkv-performance.7',
   'pmkv-plugin.7',
   'pmkv-plugin-tutorial.7',

@@ -12,6 +12,6 @@ test(
   'bench-cli',
   find_program('cli.sh'),
   args: [pmkv_bench, pmkvd, libpmkv],
-  depends: [passthru, pmkv_ado],
+  depends: [have_dsa ? dsa_driver : [], passthru, pmkv_ado],
   timeout: 120,
 )

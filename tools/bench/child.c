@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include <errno.h>
 #include <ftw.h>
+#include <libgen.h>
 #include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
@@ -223,4 +224,14 @@ int loopback_port(void)
 		return -1;
 	close(fd);
 	return ntohs(address.sin_port);
+}
+
+bool find_near(const char *installed, const char *built, char path[PATH_MAX])
+{
+	char self[PATH_MAX];
+	const char *folder = realpath("/proc/self/exe", self) ? dirname(self) : ".";
+
+	return (snprintf(path, PATH_MAX, "%s/%s", folder, installed) < PATH_MAX &&
+		!access(path, R_OK)) ||
+	       (snprintf(path, PATH_MAX, "%s/%s", folder, built) < PATH_MAX && !access(path, R_OK));
 }

@@ -42,6 +42,9 @@ int child_run(const char *const *argv, int core, char **output);
 /* As child_run(), but returns the exit status and does not complain of it; -1 on failure. */
 int child_try(const char *const *argv, int core, char **output);
 
+/* Finds a file from this program's folder: as installed, or else as the build tree has it. */
+bool find_near(const char *installed, const char *built, char path[PATH_MAX]);
+
 /* A private folder, short enough to hold a Unix socket. */
 #define SCRATCH_BYTES 96
 

@@ -30,8 +30,13 @@ pmkv_bench = executable(
   'trips.c',
   'valkey.c',
   nbdkit.found() ? ['nbd.c'] : [],
-  c_args: nbdkit.found() ? ['-DHAVE_NBDKIT', '-DPMKV_LIBDIR="@0@"'.format(get_option('libdir'))] : [],
-  dependencies: [bench_workload, bsd, dependency('lmdb'), pds, pmem2, pmkv_cdp, threads, xxhash],
+  have_dsa ? ['dsa.c'] : [],
+  c_args: [
+    '-DPMKV_LIBDIR="@0@"'.format(get_option('libdir')),
+    nbdkit.found() ? ['-DHAVE_NBDKIT'] : [],
+    have_dsa ? ['-DHAVE_DSA'] : [],
+  ],
+  dependencies: [bench_workload, bsd, dependency('lmdb'), ibverbs, pds, pmem2, pmkv_cdp, threads, xxhash],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )

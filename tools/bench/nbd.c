@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* Volumes against nbdkit's memory plugin, under fio. Every process may use both cores. */
 #include <errno.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -29,17 +28,6 @@ struct nbd_state {
 };
 
 static char pmkvd[PATH_MAX], plugin[PATH_MAX];
-
-/* Where it is when installed, or else where the build tree has it. */
-static bool find_near(const char *installed, const char *built, char path[PATH_MAX])
-{
-	char self[PATH_MAX];
-	const char *folder = realpath("/proc/self/exe", self) ? dirname(self) : ".";
-
-	return (snprintf(path, PATH_MAX, "%s/%s", folder, installed) < PATH_MAX &&
-		!access(path, R_OK)) ||
-	       (snprintf(path, PATH_MAX, "%s/%s", folder, built) < PATH_MAX && !access(path, R_OK));
-}
 
 /* Every row needs all four programs. */
 static int memory_identify(const struct options *options, char *name, char *version)

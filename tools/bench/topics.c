@@ -6,6 +6,7 @@ extern const struct topic store_topic;
 extern const struct topic cdp_topic;
 extern const struct topic structures_topic, filters_topic;
 extern const struct topic nbd_topic;
+extern const struct topic dsa_topic;
 
 static const struct topic *const topics[] = {
 	&store_topic,
@@ -14,6 +15,9 @@ static const struct topic *const topics[] = {
 	&filters_topic,
 #ifdef HAVE_NBDKIT
 	&nbd_topic,
+#endif
+#ifdef HAVE_DSA
+	&dsa_topic,
 #endif
 };
 
