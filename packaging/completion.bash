@@ -29,7 +29,8 @@ _pmkv_next() {
 		[[ ${synopsis[0]}/$# != pool/2 ]] || synopsis[2]=${synopsis[2]/NAME/POOL}
 		echo "${synopsis[$#]:-}"
 	done < <("$program" --help 2>/dev/null |
-		sed -nE '/^Commands:/,/^$/ s/^  ([a-z]([^ ]| [^ ])*).*/\1/p' | sed 's/ [<>] .*//') | sort -u
+		sed -nE 's/^(Usage:)? +pmkv-bench /  /; s/^  ([a-z]([^ ]| [^ ])*).*/\1/p' |
+		sed -E 's/ [-<>] ?.*//') | sort -u
 }
 
 # Only a daemon is asked: opening an embedded store would create it, or keep its user out.
