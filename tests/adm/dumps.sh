@@ -70,6 +70,37 @@ case_only_a_new_pool_is_grown() {
 # A byte in each field of the preamble and the pool record, of the second pair and of the end.
 fields=(9 13 17 24 28 39 40 48 50 65 109 113 124 125 133 134 144 145 170 184)
 
+# The dump stalls on its pipe, long before its end, while every key changes.
+case_writers_go_on() {
+	local dumper key
+
+	serve tcp
+	new_pool
+	for key in {1..12}; do
+		noise $((300000 + key)) | adm put "$pool" "$key"
+	done
+	adm export "$pool" before >/dev/null
+	mkfifo pipe
+	adm dump "$pool" >pipe &
+	dumper=$!
+	{
+		dd bs=1 count=1000 status=none
+		for key in {1..12..2}; do
+			adm put "$pool" "$key" later
+			adm erase "$pool" $((key + 1))
+			adm put "$pool" "new$key" later
+		done
+		expect 0 adm check "$pool"
+		cat
+	} <pipe >dump
+	wait "$dumper"
+	adm load instant <dump >/dev/null
+	adm export instant after >/dev/null
+	diff -r before after
+	value_is 1 later
+	stop_serving
+}
+
 case_truncation() {
 	small_dump >dump
 	new_pool

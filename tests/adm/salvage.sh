@@ -65,6 +65,25 @@ case_sound() {
 	holds '.ok and .keys == 5'
 }
 
+case_live_and_stopped_checks_agree() {
+	local verdict='.keys == 4 and .damaged_keys == [{"key": "'$long'"}] and (.index_damaged | not)'
+
+	fresh closed
+	flip "$image" "$(grep -obaF -m1 9999 "$image" | sed -n '1s/:.*//p')"
+	expect 1 adm check p store --json
+	holds "$verdict"
+	mv "$work/store" "$work/kept"
+	mv store "$work/store"
+	serve shm
+	expect 1 adm check p --json
+	holds "$verdict"
+	refused 1 'in use' check p "$work/store"
+	stop_serving
+	rm -r "$work/store"
+	mv "$work/kept" "$work/store"
+	PMKV_URI=file:rescued
+}
+
 case_label_header_and_table() {
 	local blocks
 
