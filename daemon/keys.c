@@ -77,9 +77,18 @@ static const struct key limits_keys[] = {
 
 static const struct key cluster_keys[] = {
 	{ "group", KEY_NAME, .required = true },
-	{ "addr", KEY_NAME, .required = true },
+	{ "addr", .type = KEY_NAME },
 	{ "name", .type = KEY_NAME },
 	{ "port", KEY_INTEGER, .max = UINT16_MAX },
+	{ "etcd", .type = KEY_NAME },
+	{ "etcd_ca_path", .type = KEY_NAME },
+	{ "etcd_cert_path", .type = KEY_NAME },
+	{ "etcd_key_path", .type = KEY_NAME },
+	{ "etcd_user", .type = KEY_NAME },
+	{ "etcd_password_path", .type = KEY_NAME },
+	{ "credentials_path", .type = KEY_NAME },
+	{ "lease_seconds", KEY_INTEGER, .max = 3600 },
+	{ "silence_ms", KEY_INTEGER, .max = INT_MAX },
 	{ 0 },
 };
 

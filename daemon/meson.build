@@ -12,8 +12,11 @@ pmkvd = executable(
   'security.c',
   'serve.c',
   'support.c',
-  dependencies: [base, bsd, cjson, microhttpd, provider, shard, systemd],
+  curl.found() ? ['cluster.c'] : [],
+  c_args: cluster_args,
+  dependencies: [base, bsd, cjson, cluster_agent, microhttpd, provider, shard, systemd],
   install: true,
+  install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )
 
 # The host and the shipped plugins are installed together, beside the library.

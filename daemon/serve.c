@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
+#include "cluster.h"
 #include "log.h"
 #include "media/poison.h"
 #include "metrics.h"
@@ -244,6 +245,7 @@ int serve(const struct config *config, bool remote, struct error *err)
 	struct worker *workers = or_exit(calloc(config->shard_count, sizeof(*workers)));
 	struct access_file access = { .path = security_path(config, "access_path") };
 	struct exporter exporter = { .count = config->shard_count };
+	struct membership *membership = NULL;
 	sigset_t stop;
 	int rc, signo;
 
@@ -260,6 +262,7 @@ int serve(const struct config *config, bool remote, struct error *err)
 	rc = rc ?: exporter_start(&exporter, config, remote, err);
 	if (!rc && access_has_users(access.rules))
 		sockets_open_to(config, true);
+	rc = rc ?: cluster_join(config, exporter.shards, &membership, err);
 	if (!rc) {
 		log_line(LOG_INFO, "ready");
 		sd_notify(0, "READY=1");
@@ -267,6 +270,7 @@ int serve(const struct config *config, bool remote, struct error *err)
 		log_line(LOG_INFO, "stopping on SIG%s", sigabbrev_np(signo));
 		sd_notify(0, "STOPPING=1");
 	}
+	cluster_leave(membership);
 	exporter_stop(&exporter);
 	stop_all(workers, config->shard_count);
 	access_put(access.rules);

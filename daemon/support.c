@@ -9,12 +9,6 @@ struct report {
 	unsigned int count;
 };
 
-static void lacks(struct report *report, const char *key, const char *feature, const char *cure)
-{
-	log_line(report->level, "%s: this version cannot serve %s; %s", key, feature, cure);
-	report->count++;
-}
-
 /* Serving such a shard in plain text would betray it. */
 static void report_shard(struct report *report, const struct config *config,
 			 const struct shard_config *shard)
@@ -33,8 +27,13 @@ unsigned int report_unsupported(const struct config *config, int level)
 {
 	struct report report = { .level = level };
 
-	if (json_get(config->json, "cluster"))
-		lacks(&report, "cluster", "a cluster", "remove this key to serve alone");
+#ifndef HAVE_CLUSTER
+	if (json_get(config->json, "cluster")) {
+		log_line(level,
+			 "cluster: this pmkvd was built without clusters; remove this key to serve alone");
+		report.count++;
+	}
+#endif
 	for (size_t i = 0; i < config->shard_count; i++)
 		report_shard(&report, config, &config->shards[i]);
 	return report.count;

@@ -45,14 +45,6 @@ holds test ! -s err
 gives "$samples/mcas.json" '[.shards[] | .listen[0], .data, .security_mode]' \
 	'["verbs://0.0.0.0:7100", "/dev/dax3.0", "tls-auth", "verbs://192.0.2.4:11911", null, null]'
 
-# What cannot be served is a warning in a check, and an error in a start.
-exits 0 "warning: cluster: this version cannot serve" --config "$samples/mcas.json" --check
-while IFS='|' read -r top keys message; do
-	exits 1 "error: $message: this version cannot serve" \
-		--config "{$top \"shards\": [{\"listen\": [\"shm:s\"], $keys}]}"
-done <<'TABLE'
-"cluster":{"group":"g","addr":"127.0.0.1"},|"data":"d"|cluster
-TABLE
 exits 1 'pass --insecure' --data d --listen verbs://127.0.0.1
 exits 1 'no plugin is named "nonesuch"' --data d --listen shm:s --plugin passthru --plugin nonesuch
 
@@ -129,7 +121,7 @@ done <<'TABLE'
 {"shards":[7]}|shards[0]: expected an object, not 7
 {"shards":[],"net_providers":"psm"}|net_providers: expected one of sockets, verbs
 {"shards":[],"security":{"key_path":"k"}}|security.cert_path: missing
-{"shards":[],"cluster":{"group":"g"}}|cluster.addr: missing
+{"shards":[],"cluster":{"addr":"h"}}|cluster.group: missing
 {\n"shards":[\n{"data":"d"},\n]}|line 3, column 13: expected no comma after the last item
 {\r\n"a":1\r\n"b":2}|line 3, column 1: invalid JSON; expected a comma
 {\n// note\n"shards":[]}|line 2, column 1: expected a string in double quotes; JSON has no comments

@@ -29,6 +29,9 @@ enum status {
 enum option_id {
 	OPT_SIZE,
 	OPT_EXPECTED_COUNT,
+	OPT_REPLICAS,
+	OPT_MINIMUM,
+	OPT_PARTITIONS,
 	OPT_ORDERED,
 	OPT_EXCL,
 	OPT_IF_VERSION,
@@ -78,6 +81,18 @@ struct adm {
 	struct pmkv_conn *conn;
 	struct pmkv_pool *pool;
 	bool embedded;
+	const struct backend *backend; /* in a cluster, with the two below; else NULL */
+	struct pmkv_cluster *cluster;
+	struct pmkv_cluster_pool *spread;
+};
+
+/* What stands in for the calls on conn and pool. */
+struct backend {
+	enum status (*open)(struct adm *adm, unsigned flags);
+	int (*run)(struct adm *adm, struct pmkv_op *op);
+	int (*find)(struct adm *adm, const struct pmkv_query *query, pmkv_visit_fn *visit,
+		    void *arg);
+	const char *(*errmsg)(const struct adm *adm);
 };
 
 /* What is opened before a command runs. */
@@ -86,6 +101,7 @@ enum access {
 	ACCESS_STORE,
 	ACCESS_READ,
 	ACCESS_WRITE,
+	ACCESS_CLUSTER,
 };
 
 struct command {
@@ -106,6 +122,8 @@ struct command {
 enum status adm_connect(struct adm *adm);
 enum status adm_open(struct adm *adm, unsigned flags);
 enum status adm_disconnect(struct adm *adm);
+int adm_run(struct adm *adm, struct pmkv_op *op);
+bool is_cluster_uri(const char *uri);
 
 /* Explains the library's last failure. */
 enum status adm_failed(const struct adm *adm, int rc);
@@ -233,6 +251,11 @@ void sweep_note_damage(struct sweep *sweep, const void *key, size_t key_len);
 
 void explain_damage(const struct pmkv_salvage_report *found);
 
+/* cluster.c */
+
+/* Whether the command was one for a cluster, and has been run or refused. */
+bool cluster_takes(struct adm *adm, enum status *status);
+
 /* The commands. */
 
 enum status cmd_pool_create(struct adm *adm);
@@ -259,12 +282,26 @@ enum status cmd_load(struct adm *adm);
 enum status cmd_salvage(struct adm *adm);
 enum status cmd_format(struct adm *adm);
 enum status cmd_devices(struct adm *adm);
+enum status cmd_cluster_status(struct adm *adm);
+enum status cmd_cluster_add(struct adm *adm);
+enum status cmd_cluster_drain(struct adm *adm);
+enum status cmd_cluster_verify(struct adm *adm);
+enum status cmd_cluster_broadcast(struct adm *adm);
+enum status cmd_cluster_try(struct adm *adm);
 enum status cmd_volume_list(struct adm *adm);
 enum status cmd_volume_info(struct adm *adm);
 enum status cmd_volume_chart(struct adm *adm);
 enum status cmd_volume_restore(struct adm *adm);
 enum status cmd_volume_keep(struct adm *adm);
 enum status cmd_volume_delete(struct adm *adm);
+
+struct listing {
+	struct adm *adm;
+	uint64_t count;
+};
+
+/* Prints one pool of a struct listing. */
+int list_pool(const char *name, uint64_t size, void *listing);
 
 const char *durability_name(uint32_t durability);
 

@@ -94,7 +94,7 @@ static enum status explain(struct adm *adm, const struct pmkv_op *op, int rc)
 		advise_growth(adm);
 	if (rc != -ENOENT)
 		return status;
-	if (op->key_len && pmkv_run(adm->conn, &stat, 1, 0) == -ENOENT)
+	if (op->key_len && adm_run(adm, &stat) == -ENOENT)
 		complain("--create makes a key that is missing");
 	return NOT_FOUND;
 }
@@ -138,7 +138,7 @@ static enum status invoke(struct adm *adm, const struct input *request, const st
 		.request_len = request->len,
 		.create_len = adm->number[OPT_CREATE_SIZE],
 	};
-	int rc = pmkv_run(adm->conn, &op, 1, 0);
+	int rc = adm_run(adm, &op);
 	enum status status = rc ? explain(adm, &op, rc) : adm_disconnect(adm);
 
 	if (!status)

@@ -56,7 +56,7 @@ static enum status run_op(struct adm *adm, struct pmkv_op *op)
 		op->flags |= PMKV_EXCL;
 	if (adm->text[OPT_IF_VERSION])
 		op->flags |= PMKV_IF_VERSION;
-	rc = pmkv_run(adm->conn, op, 1, 0);
+	rc = adm_run(adm, op);
 	return rc ? explain(adm, op, rc) : DONE;
 }
 
@@ -193,7 +193,8 @@ static enum status find(struct adm *adm, FILE *out)
 	match_if_given(&query, PMKV_MATCH_EXACT, adm->text[OPT_EXACT]);
 	match_if_given(&query, PMKV_MATCH_PREFIX, adm->text[OPT_PREFIX]);
 	match_if_given(&query, PMKV_MATCH_REGEX, adm->text[OPT_REGEX]);
-	rc = pmkv_find(adm->pool, &query, print_match, &search);
+	rc = adm->backend ? adm->backend->find(adm, &query, print_match, &search)
+			  : pmkv_find(adm->pool, &query, print_match, &search);
 	if (rc)
 		return rc < 0 ? adm_failed(adm, rc) : FAILED;
 	if (adm->text[OPT_JSON])

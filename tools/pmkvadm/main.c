@@ -14,7 +14,7 @@
 
 enum status adm_failed(const struct adm *adm, int rc)
 {
-	complain("%s", pmkv_errmsg(adm->conn));
+	complain("%s", adm->backend ? adm->backend->errmsg(adm) : pmkv_errmsg(adm->conn));
 	return rc == -EINVAL ? WRONG_USAGE : FAILED;
 }
 
@@ -42,6 +42,12 @@ static char *default_uri(void)
 	return must(asprintf(&uri, EMBEDDED_SCHEME "%s%s/pmkv", base, below) < 0 ? NULL : uri);
 }
 
+bool is_cluster_uri(const char *uri)
+{
+	return !strncasecmp(uri, "etcd:", strlen("etcd:")) ||
+	       !strncasecmp(uri, "etcds:", strlen("etcds:"));
+}
+
 static enum status connect_to(struct adm *adm, const char *uri)
 {
 	struct pmkv_plugin_opts plugins = {
@@ -55,8 +61,14 @@ static enum status connect_to(struct adm *adm, const char *uri)
 		.timeout_ms = (uint32_t)adm->number[OPT_TIMEOUT],
 		.plugins = adm->plugins.count ? &plugins : NULL,
 	};
-	int rc = pmkv_connect(uri, &opts, &adm->conn);
+	int rc;
 
+	if (is_cluster_uri(uri)) {
+		complain("%s cannot work on a whole cluster; give one shard's URI with -u",
+			 adm->command->name);
+		return WRONG_USAGE;
+	}
+	rc = pmkv_connect(uri, &opts, &adm->conn);
 	adm->embedded = !strncmp(uri, EMBEDDED_SCHEME, strlen(EMBEDDED_SCHEME));
 	return rc ? adm_failed(adm, rc) : DONE;
 }
@@ -83,15 +95,20 @@ enum status adm_connect(struct adm *adm)
 
 enum status adm_open(struct adm *adm, unsigned flags)
 {
-	enum status status = adm_connect(adm);
+	enum status status = adm->backend ? adm->backend->open(adm, flags) : adm_connect(adm);
 	int rc;
 
-	if (status)
+	if (status || adm->backend)
 		return status;
 	rc = pmkv_pool_open(adm->conn, adm->args[0], flags, &adm->pool);
 	if (rc == -ENOENT)
 		return adm_no_pool(adm);
 	return rc ? adm_failed(adm, rc) : DONE;
+}
+
+int adm_run(struct adm *adm, struct pmkv_op *op)
+{
+	return adm->backend ? adm->backend->run(adm, op) : pmkv_run(adm->conn, op, 1, 0);
 }
 
 enum status adm_disconnect(struct adm *adm)
@@ -112,6 +129,10 @@ static enum status run_command(struct adm *adm)
 	enum status status = DONE;
 	enum status closed;
 
+#ifdef HAVE_CLUSTER
+	if (cluster_takes(adm, &status))
+		return status;
+#endif
 	if (access == ACCESS_STORE)
 		status = adm_connect(adm);
 	else if (access != ACCESS_NOTHING)

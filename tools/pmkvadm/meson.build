@@ -20,8 +20,10 @@ pmkvadm = executable(
   'top.c',
   'usage.c',
   'volume.c',
+  curl.found() ? ['cluster.c', 'nodes.c', 'trial.c'] : [],
+  c_args: cluster_args,
   # libresolv is where glibc keeps base64.
-  dependencies: [pmkv, bsd, cjson, volume, xxhash, cc.find_library('m'), cc.find_library('resolv')],
+  dependencies: [pmkv, pmkv_cluster, bsd, cjson, volume, xxhash, cc.find_library('m'), cc.find_library('resolv')],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )

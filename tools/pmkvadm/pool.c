@@ -129,12 +129,7 @@ enum status check_copy_is_whole(const struct adm *adm)
 		adm->command->name, adm->args[0], info.allocations);
 }
 
-struct listing {
-	struct adm *adm;
-	uint64_t count;
-};
-
-static int list_pool(const char *name, uint64_t size, void *arg)
+int list_pool(const char *name, uint64_t size, void *arg)
 {
 	struct listing *listing = arg;
 	cJSON *item = report_begin(listing->adm);

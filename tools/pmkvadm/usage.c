@@ -12,6 +12,11 @@
 #define INVOKE_OPTIONS                                                                      \
 	(LOCK_OPTIONS | OPT(VALUE) | OPT(DETACHED) | OPT(LINES) | OPT(NULL) | OPT(PLUGIN) | \
 	 OPT(PARAM))
+#ifdef HAVE_CLUSTER
+#define SPREAD_OPTIONS (OPT(REPLICAS) | OPT(MINIMUM) | OPT(PARTITIONS))
+#else
+#define SPREAD_OPTIONS 0
+#endif
 #define HELP_COLUMN 32
 
 /* getopt_long() returns this plus the id, for a long option. */
@@ -20,7 +25,7 @@
 /* clang-format off */
 static const struct command commands[] = {
 	{ "pool create", "NAME --size SIZE", 1, 1,
-	  .options = OPT(SIZE) | OPT(EXPECTED_COUNT) | OPT(EXCL), .required = OPT(SIZE),
+	  .options = OPT(SIZE) | OPT(EXPECTED_COUNT) | OPT(EXCL) | SPREAD_OPTIONS, .required = OPT(SIZE),
 	  .access = ACCESS_STORE, cmd_pool_create, "Create a pool, unless it exists" },
 	{ "pool list", "", 0, 0,
 	  .access = ACCESS_STORE, cmd_pool_list, "List the pools" },
@@ -78,6 +83,20 @@ static const struct command commands[] = {
 	  .access = ACCESS_NOTHING, cmd_volume_keep, "Change how much history it keeps" },
 	{ "volume delete", "POOL NAME", 2, 2,
 	  .access = ACCESS_NOTHING, cmd_volume_delete, "Remove it, with its history" },
+#ifdef HAVE_CLUSTER
+	{ "cluster try", "DIR", 1, 1, .options = OPT(PLUGIN),
+	  .access = ACCESS_NOTHING, cmd_cluster_try, "Run etcd and three nodes here, until Ctrl-C" },
+	{ "cluster status", "[POOL]", 0, 1,
+	  .access = ACCESS_CLUSTER, cmd_cluster_status, "Show the nodes and pools, or POOL's partitions" },
+	{ "cluster add", "NODE...", 1, LIST_MAX,
+	  .access = ACCESS_CLUSTER, cmd_cluster_add, "Give nodes their share of every pool" },
+	{ "cluster drain", "NODE", 1, 1,
+	  .access = ACCESS_CLUSTER, cmd_cluster_drain, "Move a node's share to the others" },
+	{ "cluster verify", "[POOL]", 0, 1,
+	  .access = ACCESS_CLUSTER, cmd_cluster_verify, "Check that the replicas are identical" },
+	{ "cluster broadcast", "MESSAGE", 1, 1,
+	  .access = ACCESS_CLUSTER, cmd_cluster_broadcast, "Send it to the plugins of every node" },
+#endif
 	{ "devices", "", 0, 0,
 	  .access = ACCESS_NOTHING, cmd_devices, "Show the RDMA and DAX devices, and what to fix" },
 	{ "format", "DEVICE", 1, 1, .options = OPT(FORCE),
@@ -273,8 +292,9 @@ static enum status no_command(const struct adm *adm)
 	const char *word = adm->args[0];
 	bool pool = word && !strcmp(word, "pool");
 	bool volume = word && !strcmp(word, "volume");
+	bool cluster = word && !strcmp(word, "cluster");
 
-	if (adm->text[OPT_HELP] && (!word || pool || volume)) {
+	if (adm->text[OPT_HELP] && (!word || pool || cluster || volume)) {
 		show_help();
 		return DONE;
 	}
@@ -282,6 +302,10 @@ static enum status no_command(const struct adm *adm)
 		complain("pool is followed by create, list, info, grow, configure or delete");
 	else if (volume)
 		complain("volume is followed by list, info, chart, restore, keep or delete");
+#ifdef HAVE_CLUSTER
+	else if (cluster)
+		complain("cluster is followed by try, status, add, drain, verify or broadcast");
+#endif
 	else if (word)
 		complain("'%s' is not a command", word);
 	else

@@ -62,7 +62,8 @@ pmkvadm format --force /dev/dax0.0
 pmkvadm -u file:/dev/dax9.0 pool create cxl --size 1M
 
 # Only the device's own mode is needed. The build folder may be closed to other users.
-cp "$tests"/../../{tools/pmkvadm/pmkvadm,lib/client/libpmkv.so.1} .
+cp "$tests"/../../tools/pmkvadm/pmkvadm .
+ldd "$tests"/../../tools/pmkvadm/pmkvadm | awk '/libpmkv/ { print $3 }' | xargs cp -t .
 chown 65534 /dev/dax0.0
 [[ $(LD_LIBRARY_PATH=/tmp setpriv --reuid 65534 ./pmkvadm -u file:/dev/dax0.0 \
 	pool create plain --size 1M --json) == *'"durability":"power"'* ]]
