@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "fuzz.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,9 +8,6 @@
 #include <unistd.h>
 
 #include "base/base.h"
-#include "base/hash.h"
-
-#define SALTS 4096U
 
 /* An input may ask for any size of pool. */
 #define FILE_MAX_BYTES (4 * MIB)
@@ -19,7 +15,6 @@
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static const char *folder;
 static int report_fd;
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv)
@@ -28,8 +23,8 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv)
 
 	/* libFuzzer is about to silence the product's own messages. */
 	report_fd = dup(STDERR_FILENO);
-	folder = getenv("PMKV_FUZZ_SCRATCH");
-	require(folder && "start it with tests/fuzz/run");
+	scratch_folder = getenv("PMKV_FUZZ_SCRATCH");
+	require(scratch_folder && "start it with tests/fuzz/run");
 	require(!setrlimit(RLIMIT_FSIZE, &limit));
 	fuzz_setup();
 	return 0;
@@ -58,34 +53,6 @@ bool take(struct input *input, void *to, size_t len)
 	return any;
 }
 
-const char *scratch(const char *name)
-{
-	static char paths[4][PATH_MAX];
-	static unsigned next;
-	char *path = paths[next++ % ARRAY_SIZE(paths)];
-
-	snprintf(path, PATH_MAX, "%s/%s", folder, name);
-	return path;
-}
-
-void file_store(const char *path, const void *bytes, size_t len)
-{
-	int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-
-	require(fd >= 0 && write(fd, bytes, len) == (ssize_t)len && !ftruncate(fd, (off_t)len));
-	close(fd);
-}
-
-size_t file_fetch(const char *path, void *bytes, size_t room)
-{
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t len = read(fd, bytes, room);
-
-	require(len >= 0 && lseek(fd, 0, SEEK_END) == len);
-	close(fd);
-	return (size_t)len;
-}
-
 void seed_save(const void *bytes, size_t len)
 {
 	static unsigned count;
@@ -93,16 +60,6 @@ void seed_save(const void *bytes, size_t len)
 
 	snprintf(name, sizeof(name), "seeds/%u", count++);
 	file_store(scratch(name), bytes, len);
-}
-
-const uint8_t *noise(uint32_t salt)
-{
-	static uint64_t words[(NOISE_BYTES + SALTS) / sizeof(uint64_t)];
-	static uint64_t made;
-
-	for (; made < ARRAY_SIZE(words); made++)
-		words[made] = hash64(&made, sizeof(made), 0);
-	return (const uint8_t *)words + salt % SALTS;
 }
 
 bool is_message(const char *text, size_t len)

@@ -21,7 +21,8 @@ void seed_save(const void *bytes, size_t len);
 /* Copies the next @len bytes, and zeros for any that are missing. False if none was left. */
 bool take(struct input *input, void *to, size_t len);
 
-/* Returns a path in a private folder in memory. It lasts for the next few calls. */
+/* A private folder in memory; and a path in it, which lasts for the next few calls. */
+extern const char *scratch_folder;
 const char *scratch(const char *name);
 void file_store(const char *path, const void *bytes, size_t len);
 /* Returns how many bytes the file had; it must fit. */

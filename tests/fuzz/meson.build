@@ -1,6 +1,6 @@
 # From an archive, the linker takes only the parts that a target uses, and never a main().
 parts = {}
-foreach name, program : {'client': libpmkv, 'pmkvd': pmkvd}
+foreach name, program : {'client': libpmkv, 'pmkvd': pmkvd, 'pmkvadm': pmkvadm}
   archive = static_library(
     'fuzzed-' + name,
     objects: program.extract_all_objects(recursive: false),
@@ -13,10 +13,20 @@ samples = declare_dependency(
   compile_args: '-DSAMPLES="@0@"'.format(meson.project_source_root() / 'tests/daemon/samples'),
 )
 eavesdropping = declare_dependency(sources: 'converse.c', link_args: '-Wl,--wrap=pv_post')
+adm_main = declare_dependency(
+  link_whole: static_library(
+    'fuzzed-main',
+    meson.project_source_root() / 'tools/pmkvadm/main.c',
+    c_args: ['-Dmain=pmkvadm_main', '-Wno-missing-prototypes'],
+    include_directories: public_headers,
+    build_by_default: false,
+  ),
+)
 
 # Only the script's own build, with Clang, asks for these.
 foreach name, uses : {
   'config': [parts['pmkvd'], shard, bsd, cjson, samples],
+  'dump': [adm_main, parts['pmkvadm'], parts['client'], shard, bsd, cjson, cc.find_library('resolv')],
   'journal': [media, store],
   'pool': [store],
   'rings': [provider],
@@ -26,6 +36,7 @@ foreach name, uses : {
     'fuzz-' + name,
     name + '.c',
     'fuzz.c',
+    'scratch.c',
     dependencies: uses,
     link_args: '-fsanitize=fuzzer',
     build_by_default: false,
@@ -35,3 +46,7 @@ endforeach
 if not sanitized
   test('fuzz', find_program('run'), args: meson.current_build_dir() / 'clang', suite: 'fuzz', timeout: 600)
 endif
+
+corruptions = executable('corruptions', 'corruptions.c', 'scratch.c', dependencies: [pmkv, base])
+test('corruptions', corruptions, args: ['0', sanitized ? '100' : '400'], suite: 'fuzz', timeout: 120)
+test('corruptions-10000', corruptions, args: ['0', '10000'], suite: ['fuzz', 'long'], timeout: 900)
