@@ -59,11 +59,15 @@ int pmkvadm_main(int argc, char **argv);
 static enum status adm(const char *command, const char *pool, const char *in, const char *out)
 {
 	const char *argv[] = { "pmkvadm", "-u", uri, command, pool, NULL };
+	FILE *ours = stdout;
+	enum status status;
 
 	require(freopen(in ? scratch(in) : "/dev/null", "r", stdin));
-	require(freopen(out ? scratch(out) : "/dev/null", "w", stdout));
+	stdout = fopen(out ? scratch(out) : "/dev/null", "w"); /* the tool closes it */
 	optind = 0;
-	return pmkvadm_main(ARRAY_SIZE(argv) - 1, (char **)argv);
+	status = pmkvadm_main(ARRAY_SIZE(argv) - 1, (char **)argv);
+	stdout = ours;
+	return status;
 }
 
 /* Adds @len bytes, of which the input gives the first few. */

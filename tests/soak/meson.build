@@ -1,1 +1,6 @@
-# The soak test.
+soak = executable('soak', 'clients.c', 'soak.c', '../client/rig.c', dependencies: [pmkv, base, cmocka])
+
+test('soak', soak, args: [pmkvd, '/var/tmp', '1'], suite: 'soak', timeout: 120)
+if not sanitized
+  test('soak-10-minutes', soak, args: [pmkvd, '/var/tmp', '600'], suite: ['soak', 'long'], timeout: 900)
+endif
