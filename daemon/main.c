@@ -3,6 +3,7 @@
 #include <bsd/stdlib.h>
 #include <fcntl.h>
 #include <getopt.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -328,6 +329,8 @@ int main(int argc, char **argv)
 		log_line(LOG_ERR, "cannot open /dev/null: %m");
 		return EXIT_FAILURE;
 	}
+	/* Left to rise by itself, it lets every arena keep a freed checkpoint's megabytes. */
+	mallopt(M_MMAP_THRESHOLD, 128 * KIB);
 	flags.shard = or_exit(cJSON_CreateObject());
 	if (parse_flags(argc, argv, &flags, &err))
 		status = usage_error(&err);

@@ -163,12 +163,43 @@ static void scribbling_harms_only_its_pool(void **state)
 	}
 }
 
+static unsigned logged(const char *words)
+{
+	FILE *log = fopen(text("%s/log", rig.root), "re");
+	unsigned count = 0;
+	char line[300];
+
+	assert_non_null(log);
+	while (fgets(line, sizeof(line), log))
+		count += strstr(line, words) != NULL;
+	fclose(log);
+	return count;
+}
+
+static bool chatter_until(const char *script, const char *words)
+{
+	for (int i = 0; i < 40; i++)
+		assert_script(NULL, script, "");
+	return logged(words);
+}
+
+static void a_flood_of_log_lines(void **state)
+{
+	uint64_t first_s = monotonic_ns() / NS_PER_S;
+
+	START();
+	assert_soon(chatter_until("log din;log din;log din;log din;log din;log din", "dropped"));
+	assert_in_range(logged(": din"), 100, 100 * (monotonic_ns() / NS_PER_S - first_s + 1));
+	assert_soon(chatter_until("log heard", "heard"));
+}
+
 int test_faults(void)
 {
 	const struct CMUnitTest faults[] = {
 		TEST(a_crash),
 		TEST(a_loop),
 		TEST(a_leak),
+		TEST_UNLESS(target.embedded, a_flood_of_log_lines),
 		TEST(junk_in_the_rings),
 		TEST(nonsense_in_whole_messages),
 		TEST(a_stray_store_into_the_index),

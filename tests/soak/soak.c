@@ -39,6 +39,8 @@ static pid_t clients[CLIENTS];
 /* The rig's daemon has one address, and this one has both kinds. */
 static void start_daemon(void)
 {
+	static uint8_t burst[24 * MIB];
+
 	rig_new_pool(SOAK_POOL_BYTES);
 	rig_stop();
 	snprintf(board->uris[0], PATH_BYTES, "%s", rig.uri);
@@ -54,6 +56,8 @@ static void start_daemon(void)
 	}
 	assert_soon(!pmkv_connect(board->uris[1], NULL, &rig.conn));
 	assert_ok(pmkv_pool_open(rig.conn, POOL_NAME, 0, &rig.pool));
+	/* A journal keeps its buffers, so it is given all of them now. */
+	assert_ok(pmkv_put(rig.pool, "witness", 7, burst, sizeof(burst), 0));
 }
 
 static void start_client(uint32_t number)
