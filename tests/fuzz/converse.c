@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "converse.h"
 
-#include <pmkv/pmkv.h>
+#include <pmkv/metrics.h>
+#include <pmkv/snapshot.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/base.h"
+#include "base/hash.h"
 #include "fuzz.h"
 
 #define LARGE_BYTES 150000U
@@ -57,9 +59,18 @@ static int atomic_batch(void)
 		   OP(SWAP, "a", .value = "b", .value_len = 1), OP(ERASE, "a"));
 }
 
+/* So that ASan sees all that a visitor is given. */
+static int look_at(const void *bytes, size_t len)
+{
+	static volatile uint64_t sum;
+
+	sum += hash64(bytes, len, 0);
+	return 0;
+}
+
 static int visit_key(const struct pmkv_entry *entry, void *arg)
 {
-	return 0;
+	return look_at(entry->key, entry->key_len);
 }
 
 static int searches(void)
@@ -75,7 +86,7 @@ static int searches(void)
 
 static int visit_pool(const char *name, uint64_t size, void *arg)
 {
-	return 0;
+	return look_at(name, strlen(name));
 }
 
 static int administration(void)
@@ -99,18 +110,56 @@ static int invocation(void)
 	return rc == -EOPNOTSUPP ? 0 : rc;
 }
 
-int converse(unsigned topic)
+static int put_back(const struct pmkv_piece *piece, void *arg)
 {
-	static int (*const topics[TOPICS])(void) = { small_values, large_values,   atomic_batch,
-						     searches,	   administration, invocation };
+	return look_at(piece->key, piece->key_len) ?: look_at(piece->data, piece->len) ?: pmkv_restore(pool, piece, 1);
+}
+
+static int copies(void)
+{
+	return RUN(0, OP(PUT, "a", .value_len = 70000), OP(PUT, "b", .value_len = 9))
+		       ?: pmkv_snapshot(pool, NULL, put_back, NULL);
+}
+
+static int metrics(void)
+{
+	char *text = NULL;
+	int rc = RUN(0, OP(PUT, "a"), OP(STAT, "a")) ?: pmkv_metrics(conn, &text);
+
+	/* A pool's name can neither end its line nor reach a terminal raw. */
+	for (const char *line = text, *end; line && (end = strchr(line, '\n')); line = end + 1)
+		require(is_message(line, end - line) &&
+			(*line == '#' || !strncmp(line, "pmkv_", 5)));
+	pmkv_free(text);
+	return rc;
+}
+
+static int join(void)
+{
 	struct pmkv_connect_opts opts = { .size = sizeof(opts), .flags = PMKV_NO_MAP };
 	char uri[PATH_MAX];
-	int rc;
 
 	snprintf(uri, sizeof(uri), "file:%s", scratch("store"));
 	conn = NULL;
 	pool = NULL;
-	rc = pmkv_connect(uri, &opts, &conn) ?: pmkv_pool_create(conn, "p", MIB, 0, NULL, &pool) ?: topics[topic]();
+	return pmkv_connect(uri, &opts, &conn);
+}
+
+int converse_tidy(void)
+{
+	int rc = join() ?: pmkv_pool_delete(conn, "p");
+
+	pmkv_disconnect(conn);
+	return rc == -ENOENT ? 0 : rc;
+}
+
+int converse(unsigned topic)
+{
+	static int (*const topics[TOPICS])(void) = { small_values, large_values,   atomic_batch,
+						     searches,	   administration, invocation,
+						     copies,	   metrics };
+	int rc = join() ?: pmkv_pool_create(conn, "p", MIB, 0, NULL, &pool) ?: topics[topic]();
+
 	if (rc)
 		fprintf(stderr, "%s\n", pmkv_errmsg(conn));
 	pmkv_pool_close(pool);

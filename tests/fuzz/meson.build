@@ -23,13 +23,18 @@ adm_main = declare_dependency(
   ),
 )
 
-# Only the script's own build, with Clang, asks for these.
+run = find_program('run')
+clang_build = meson.current_build_dir() / 'clang'
+
+# Only the script's own build, with Clang, asks for these programs.
 foreach name, uses : {
   'config': [parts['pmkvd'], shard, bsd, cjson, samples],
-  'dump': [adm_main, parts['pmkvadm'], parts['client'], shard, bsd, cjson, cc.find_library('resolv')],
+  'dump': [adm_main, parts['pmkvadm'], pmkv, base, bsd, cjson, volume, cc.find_library('m'), cc.find_library('resolv')],
   'journal': [media, store],
   'pool': [store],
+  'replies': [parts['client'], shard, cjson, eavesdropping],
   'rings': [provider],
+  'secrets': [parts['pmkvd'], parts['client'], shard, bsd, cjson],
   'wire': [parts['client'], shard, cjson, eavesdropping],
 }
   executable(
@@ -41,10 +46,19 @@ foreach name, uses : {
     link_args: '-fsanitize=fuzzer',
     build_by_default: false,
   )
+  if not sanitized
+    test(
+      'fuzz-@0@-5-minutes'.format(name),
+      run,
+      args: [clang_build, name, '--', '-max_total_time=300'],
+      suite: ['fuzz-long', 'long'],
+      timeout: 900,
+    )
+  endif
 endforeach
 
 if not sanitized
-  test('fuzz', find_program('run'), args: meson.current_build_dir() / 'clang', suite: 'fuzz', timeout: 600)
+  test('fuzz', run, args: clang_build, suite: 'fuzz', timeout: 600)
 endif
 
 corruptions = executable('corruptions', 'corruptions.c', 'scratch.c', dependencies: [pmkv, base])

@@ -5,6 +5,9 @@
  *
  * A client is dropped only for a malformed message. Otherwise each request gets one sound reply,
  * in order, and each grant can be used. Afterwards every pool passes the audit, with no leak.
+ *
+ * A guarded shard has one principal, with rights on one pool. It serves nothing but the
+ * handshake until it has that principal's proof, and never makes another pool.
  */
 #include <stdlib.h>
 
@@ -30,13 +33,17 @@ struct piece {
 	uint8_t how;
 	uint8_t key_given;
 	uint8_t data_given;
-	uint8_t unused[5];
+	uint8_t guarded; /* if odd in the first piece, the shard is */
+	uint8_t honest;	 /* if odd, a PROVE has the right proof */
+	uint8_t unused[3];
 	struct wire_request request;
 };
 
 static struct client {
 	struct pv_ep *ep;
 	bool malformed, greeted;
+	bool proved; /* it has sent the right proof */
+	struct wire_challenge challenge;
 	struct pv_wr send, receive, transfer;
 	uint32_t asked, answered;
 	uint16_t tags[REQUESTS_MAX * 8 + 1];
@@ -47,6 +54,8 @@ static struct client {
 
 static struct shard *shard;
 static struct pv_cq *cq;
+static struct access *rules;
+static bool guarded;
 
 /* Reads or fills the whole of a grant at once, which a pair of endpoints does as it is posted. */
 static void use_grant(struct client *client, const struct wire_reply *reply, uint32_t asked)
@@ -70,6 +79,34 @@ static void use_grant(struct client *client, const struct wire_reply *reply, uin
 	pv_post(client->ep, &client->transfer);
 }
 
+static void follow_handshake(struct client *client, const struct wire_reply *reply, uint16_t opcode)
+{
+	if (reply->status || client->greeted)
+		return;
+	if (!guarded || opcode != WIRE_HELLO) {
+		require(guarded ? opcode == WIRE_PROVE && client->proved : opcode == WIRE_HELLO);
+		client->greeted = true;
+		return;
+	}
+	require(reply->data_len == WIRE_NONCE_BYTES);
+	memcpy(client->challenge.shard_nonce, reply + 1, WIRE_NONCE_BYTES);
+}
+
+static void play_handshake(struct client *client, struct wire_request *request, bool honest)
+{
+	struct wire_challenge *challenge = &client->challenge;
+
+	if (request->opcode == WIRE_HELLO && request->key_len <= PRINCIPAL_NAME_MAX &&
+	    request->data_len == WIRE_NONCE_BYTES) {
+		*challenge = (struct wire_challenge){ 0 };
+		memcpy(challenge->name, wire_key(request), request->key_len);
+		memcpy(challenge->client_nonce, wire_data(request), WIRE_NONCE_BYTES);
+	}
+	if (request->opcode == WIRE_PROVE && honest && request->data_len == WIRE_PROOF_BYTES)
+		client->proved = wire_prove(rules->principals->secret, challenge, WIRE_CLIENT,
+					    (uint8_t *)wire_data(request));
+}
+
 static void take_replies(struct client *client)
 {
 	for (uint32_t at = 0; at < client->receive.received;) {
@@ -88,7 +125,7 @@ static void take_replies(struct client *client)
 				is_message((const char *)(reply + 1), reply->data_len));
 		else if (reply->flags & WIRE_DIRECT)
 			use_grant(client, reply, asked);
-		client->greeted |= client->opcodes[asked] == WIRE_HELLO && !reply->status;
+		follow_handshake(client, reply, client->opcodes[asked]);
 	}
 	pv_post(client->ep, &client->receive);
 }
@@ -109,7 +146,7 @@ static void step(void)
 		struct client *client = wc.context;
 
 		if (wc.event == PV_BROKEN) {
-			require(client->malformed);
+			require(client->malformed || (guarded && !client->greeted));
 			hang_up(client);
 		} else if (wc.wr == &client->receive) {
 			take_replies(client);
@@ -140,7 +177,7 @@ static void send_message(struct client *client, uint32_t len)
 		pv_post(client->ep, &client->receive);
 	}
 	client->malformed = !wire_requests_whole(request, len) ||
-			    (!client->greeted &&
+			    (!client->greeted && !guarded &&
 			     (request->opcode != WIRE_HELLO || wire_request_size(request) != len));
 	for (; !client->malformed && (const uint8_t *)request < end; request = wire_next(request)) {
 		require(client->asked < ARRAY_SIZE(client->tags));
@@ -184,7 +221,7 @@ static void audit_pools(void)
 		require(rounds < PATIENCE);
 	require(!shard->stats.clients);
 	LIST_FOREACH(pool, &shard->pools, link) {
-		require(!pool->users && !pool->gates);
+		require(!pool->users && !pool->gates && (!guarded || !strcmp(pool->name, "p")));
 		require(!store_audit(pool->store, &audit) && !audit.leaked_bytes);
 	}
 }
@@ -196,7 +233,10 @@ void fuzz_one(struct input input)
 	struct error err;
 	uint32_t len = 0;
 
-	require(!shard_create(&(struct shard_opts){ .embedded = true }, &shard, &err));
+	guarded = input.left >= sizeof(piece) && input.at[offsetof(struct piece, guarded)] % 2;
+	require(!shard_create(
+		&(struct shard_opts){ .embedded = true, .access = guarded ? rules : NULL }, &shard,
+		&err));
 	for (uint32_t i = 0; i < REQUESTS_MAX && take(&input, &piece, sizeof(piece)); i++) {
 		if (!len) {
 			client = &clients[piece.how & SECOND_CLIENT];
@@ -205,6 +245,8 @@ void fuzz_one(struct input input)
 		len = add_request(client->outbox, len, &piece, &input);
 		if ((piece.how & (JOINED | UNFRAMED)) == JOINED && len < WIRE_MESSAGE_MAX - KIB)
 			continue;
+		if (wire_requests_whole((void *)client->outbox, len))
+			play_handshake(client, (void *)client->outbox, piece.honest % 2);
 		send_message(client, len);
 		len = 0;
 		if (piece.how & HANG_UP) {
@@ -261,9 +303,29 @@ void __wrap_pv_post(struct pv_ep *ep, struct pv_wr *wr)
 	__real_pv_post(ep, wr);
 }
 
-static void save_conversation(unsigned topic)
+static void record_handshake(void)
+{
+	struct {
+		struct wire_request request;
+		char rest[3 + WIRE_NONCE_BYTES];
+	} hello = { { WIRE_HELLO, 0, 1, 0, 3, WIRE_NONCE_BYTES, WIRE_MAGIC, { WIRE_VERSION } },
+		    "ann" },
+	  prove = { { .opcode = WIRE_PROVE, .tag = 1, .data_len = WIRE_PROOF_BYTES } };
+	size_t second;
+
+	record(&hello.request, false);
+	recording.bytes[offsetof(struct piece, guarded)] = true;
+	second = recording.len;
+
+	record(&prove.request, false);
+	recording.bytes[second + offsetof(struct piece, honest)] = true;
+}
+
+static void save_conversation(unsigned topic, bool with_proof)
 {
 	recording = (struct recording){ .on = true };
+	if (with_proof)
+		record_handshake();
 	require(!converse(topic));
 	seed_save(recording.bytes, recording.len);
 	/* And the same again from the other client, for the fuzzer to interleave. */
@@ -276,9 +338,18 @@ static void save_conversation(unsigned topic)
 
 void fuzz_setup(void)
 {
+	static struct rule rule = { "p", false, MAY_USE - 1 };
 	struct error err;
 
-	for (unsigned topic = 0; topic < TOPICS; topic++)
-		save_conversation(topic);
+	for (unsigned i = 0; i < 2 * TOPICS; i++)
+		save_conversation(i / 2, i % 2);
+	rules = access_new(1);
+	*rules->principals = (struct principal){ .name = "ann",
+						 .has_secret = true,
+						 .secret = { 1 },
+						 .connections_max = CLIENTS,
+						 .quota_bytes = 2 * MIB,
+						 .rule_count = 1,
+						 .rules = &rule };
 	require(!pv_cq_create(&cq, &err));
 }
