@@ -26,14 +26,14 @@ dsa_suite = executable(
   dependencies: [pmkv, base, cmocka, ibverbs],
 )
 
-foreach scheme, place : {'file': 'tmpfs', 'shm': 'tmpfs', 'tcp': 'disk'}
-  test(
-    'dsa-@0@-@1@'.format(scheme, place),
-    dsa_suite,
-    args: [pmkvd, disk_shim, scheme, place],
-    suite: 'dsa',
-    timeout: 300,
-  )
+# The driver does not know the transport or the medium, so the slow ones take only what they alter.
+foreach name, args : {
+  'file': ['file', 'tmpfs'],
+  'shm': ['shm', 'tmpfs'],
+  'tcp-disk-order': ['tcp', 'disk', '*_in_order'],
+  'tcp-disk-outages': ['tcp', 'disk', '*the_d*'],
+}
+  test('dsa-' + name, dsa_suite, args: [pmkvd, disk_shim, args], suite: 'dsa', timeout: 300)
 endforeach
 
 test(

@@ -147,8 +147,10 @@ static int connect_to_peer(struct trial *trial, const char *uri)
 	trial->cq = trial->mr ? ibv_create_cq(trial->context, 2, NULL, NULL, 0) : NULL;
 	init.send_cq = init.recv_cq = trial->cq;
 	trial->qp = trial->cq ? ibv_create_qp(trial->pd, &init) : NULL;
-	if (!trial->qp)
-		return complain("cannot make a queue pair: %s", strerror(errno));
+	if (!trial->qp) {
+		complain("cannot make a queue pair: %s", strerror(errno));
+		return -1;
+	}
 	while (!error && attr.qp_state++ < IBV_QPS_RTS)
 		error = ibv_modify_qp(trial->qp, &attr, IBV_QP_STATE | masks[attr.qp_state]);
 	if (error)
@@ -275,8 +277,10 @@ static int trial_init(struct trial *trial, const struct fixture *fixture)
 	trial->pieces = calloc(trial->count, sizeof(*trial->pieces));
 	trial->local_bytes = MAX(trial->depth * len, sizeof(struct pmkv_dsa_reply));
 	trial->local = region_alloc(trial->local_bytes);
-	if (!trial->pieces || !trial->local)
-		return complain("out of memory");
+	if (!trial->pieces || !trial->local) {
+		complain("out of memory");
+		return -1;
+	}
 	for (size_t i = 0; i < trial->count; i++) {
 		uint64_t key = pattern_scramble(trial->client->work.seed + i / cuts, WORD_BYTES);
 
