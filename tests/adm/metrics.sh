@@ -4,7 +4,7 @@
 # shellcheck disable=SC2317 # run_cases calls the cases
 source "$(dirname "$0")/common.sh"
 
-awkward=('q"uo\te' '} 1 # {a="b",' 'back\' 'é 日本 %s' "$(printf '%255s' '' | tr ' ' '"')")
+awkward=('q"uo\te' '} 1 # {a="b",' $'back\\' 'é 日本 %s' "$(printf '%255s' '' | tr ' ' '"')")
 
 # An address of this run's own, so that no other program has the port.
 address=127.$((SRANDOM % 200 + 1)).$((SRANDOM % 256)).$((SRANDOM % 254 + 1)):19911
