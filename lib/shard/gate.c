@@ -65,6 +65,11 @@ static int admit(struct call *call)
 
 	if (shard->access && !access_admits(shard->access, &session->who, &principal))
 		rc = refuse_stranger(call);
+	else if (shard->admitted >= shard->opts.connections_max)
+		rc = failure(
+			&shard->err, -EUSERS,
+			"the shard has its %u connections; close some, or raise limits.connections in the configuration",
+			shard->opts.connections_max);
 	else if (principal && connections_of(shard, principal) >= principal->connections_max)
 		rc = failure(
 			&shard->err, -EUSERS,
@@ -77,6 +82,7 @@ static int admit(struct call *call)
 	}
 	session->principal = principal;
 	session->awaits = 0;
+	shard->admitted++;
 	TAILQ_REMOVE(&shard->strangers, session, stranger_link);
 	return 0;
 }

@@ -179,6 +179,7 @@ struct shard {
 	atomic_bool access_changed;
 	bool progress; /* in this round */
 	uint32_t working_pools;
+	uint32_t admitted; /* sessions that have been let in */
 	uint64_t started_ns;
 	uint64_t deadline_ns; /* of the next heartbeat or time limit, or 0 */
 	struct pmkv_stats stats;

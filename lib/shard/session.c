@@ -6,24 +6,18 @@
 /* How often a client that waits for slow work is told that the daemon lives. */
 #define HEARTBEAT_NS (50 * NS_PER_MS)
 
-/* A client that has not said who it is gives way, so that such ones cannot keep others out. */
-static bool make_room(struct shard *shard)
+/* Room past the limit on connections, so that a client can be told that the shard is full. */
+#define SPARE_SESSIONS 64U
+
+/* A client that has not been let in gives way, so that such ones cannot keep others out. */
+static void make_room(struct shard *shard)
 {
 	struct session *stranger = TAILQ_FIRST(&shard->strangers);
 
-	if (shard->stats.clients < shard->opts.connections_max)
-		return true;
-	if (stranger) {
-		session_log(shard, stranger, "dropped",
-			    "the shard is full, and it has not been let in");
-		session_close(shard, stranger);
-	} else if (throttle_pass(&shard->throttle)) {
-		shard_log(
-			shard, LOG_WARNING,
-			"refused a client: the shard has its %u connections; see limits.connections",
-			shard->opts.connections_max);
-	}
-	return stranger;
+	if (shard->stats.clients < (uint64_t)shard->opts.connections_max + SPARE_SESSIONS)
+		return;
+	session_log(shard, stranger, "dropped", "the shard is full, and it has not been let in");
+	session_close(shard, stranger);
 }
 
 /* It may close another session. */
@@ -31,10 +25,11 @@ void session_open(struct shard *shard, struct pv_ep *ep)
 {
 	struct session *session;
 
-	if (atomic_load(&shard->stopping) || !make_room(shard)) {
+	if (atomic_load(&shard->stopping)) {
 		pv_close(ep);
 		return;
 	}
+	make_room(shard);
 	session = vm_alloc(sizeof(*session));
 	if (!session) {
 		shard_log(shard, LOG_WARNING, "refused a client: out of memory");
@@ -82,6 +77,8 @@ void session_close(struct shard *shard, struct session *session)
 		TAILQ_REMOVE(&shard->active, session, active_link);
 	if (session->awaits)
 		TAILQ_REMOVE(&shard->strangers, session, stranger_link);
+	else
+		shard->admitted--;
 	LIST_REMOVE(session, link);
 	vm_free(session);
 	shard->stats.clients--;

@@ -107,7 +107,8 @@ int tls_context(const struct pv_tls *opts, bool server, SSL_CTX **out, struct er
 
 	if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
 	    !SSL_CTX_set_ciphersuites(context, CIPHERS) ||
-	    !SSL_CTX_set_session_id_context(context, (const uint8_t *)"pmkv", 4) ||
+	    /* A server that verifies needs one; a client that has one refuses its own key. */
+	    (server && !SSL_CTX_set_session_id_context(context, (const uint8_t *)"pmkv", 4)) ||
 	    !SSL_CTX_set_app_data(context, (void *)opts)) {
 		SSL_CTX_free(context);
 		return failure(err, -ENOMEM, "cannot set up TLS: %s", take_reason());
@@ -177,14 +178,14 @@ const char *tls_reason(const struct tls *tls)
 static int judge(struct tls *tls, int result)
 {
 	int error = SSL_get_error(tls->ssl, result);
-	long verdict;
+	bool distrusted;
 
 	if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
 		return 0;
-	verdict = SSL_get_verify_result(tls->ssl);
+	distrusted = ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED;
 	tls->reason = take_reason();
-	if (verdict != X509_V_OK)
-		tls->reason = X509_verify_cert_error_string(verdict);
+	if (distrusted)
+		tls->reason = X509_verify_cert_error_string(SSL_get_verify_result(tls->ssl));
 	return error == SSL_ERROR_ZERO_RETURN ? -ECONNRESET : -EKEYREJECTED;
 }
 

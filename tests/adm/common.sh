@@ -9,7 +9,7 @@ source_root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 work=$(mktemp -d)
 daemon=''
 export HOME=$work/home PMKV_URI=file:$work/store
-unset XDG_DATA_HOME
+unset XDG_DATA_HOME PMKV_CREDENTIALS
 
 clean_up() {
 	if [[ $daemon ]]; then

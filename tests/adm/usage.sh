@@ -73,7 +73,7 @@ case_help_and_manual_agree() {
 	local command option commands manual
 
 	manual=$(sed 's/\\-/-/g' "$source_root/man/pmkvadm.1")
-	commands=$(adm --help | sed -nE 's/^  ((pool |volume |cluster )?[a-z]+) .*/\1/p')
+	commands=$(adm --help | sed -nE 's/^  ((pool |access |volume |cluster )?[a-z]+) .*/\1/p')
 	grep -qx 'pool create' <<<"$commands" || fail "the help lists no commands"
 	while read -r command; do
 		# shellcheck disable=SC2086 # one word or two

@@ -7,16 +7,6 @@
 
 static uint8_t buf[LARGE_BYTES + 1];
 
-static struct wire_grant granted(struct raw *raw, struct wire_request request, const char *key)
-{
-	struct wire_grant grant;
-
-	assert_ok(raw_call(raw, request, key, NULL));
-	assert_true(raw->reply->data_len >= sizeof(grant));
-	memcpy(&grant, raw->reply + 1, sizeof(grant));
-	return grant;
-}
-
 static struct wire_grant reserve(struct raw *raw, uint64_t len)
 {
 	return granted(raw, REQUEST(.opcode = WIRE_RESERVE, .arg = len), NULL);
@@ -246,7 +236,9 @@ static void grants_are_capped(void **state)
 		  -E2BIG);
 	for (unsigned i = 0; i < WIRE_GRANTS_MAX; i++)
 		grant = pin(raw, "k");
-	assert_true(raw_call(raw, REQUEST(.opcode = WIRE_RESERVE, .arg = MIB), NULL, NULL) < 0);
+	assert_rc(raw_call(raw, REQUEST(.opcode = WIRE_RESERVE, .arg = MIB), NULL, NULL), -EMFILE);
+	assert_rc(raw_call(raw, REQUEST(.opcode = PMKV_OP_GET, .arg = PMKV_VALUE_MAX), "k", NULL),
+		  -EMFILE);
 	assert_ok(verify(rig.pool, "k", LARGE_BYTES, 1));
 	assert_ok(release(raw, grant.id));
 	reserve(raw, MIB);

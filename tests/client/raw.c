@@ -1,15 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "raw.h"
 
-struct raw *raw_connect(void)
+struct raw *raw_dial(const struct pv_tls *tls)
 {
 	struct raw *raw = calloc(1, sizeof(*raw));
 	struct error err;
 
 	assert_non_null(raw);
 	assert_ok(pv_cq_create(&raw->cq, &err));
+	pv_cq_dial_tls(raw->cq, tls);
 	assert_ok(pv_connect(raw->cq, rig.uri, PATIENCE_MS, raw, &raw->ep, &err));
 	return raw;
+}
+
+struct raw *raw_connect(void)
+{
+	return raw_dial(NULL);
 }
 
 struct raw *raw_open(void)
@@ -112,4 +118,14 @@ int raw_call(struct raw *raw, struct wire_request request, const char *key, cons
 	    !raw_reply(raw))
 		return -ECONNRESET;
 	return raw->reply->status;
+}
+
+struct wire_grant granted(struct raw *raw, struct wire_request request, const char *key)
+{
+	struct wire_grant grant;
+
+	assert_ok(raw_call(raw, request, key, NULL));
+	assert_true(raw->reply->data_len >= sizeof(grant));
+	memcpy(&grant, raw->reply + 1, sizeof(grant));
+	return grant;
 }

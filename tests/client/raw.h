@@ -22,6 +22,8 @@ struct raw {
 
 /* Connects, and says nothing. */
 struct raw *raw_connect(void);
+/* Likewise, but tcp has TLS; @tls must outlast the call. */
+struct raw *raw_dial(const struct pv_tls *tls);
 /* Connects, says hello and opens the rig's pool. */
 struct raw *raw_open(void);
 /* Drops the connection, as a client's death does. */
@@ -38,6 +40,9 @@ size_t raw_encode(void *to, struct wire_request request, const char *key, const 
 
 /* One request; returns its status, or -ECONNRESET. The handle defaults to the pool's. */
 int raw_call(struct raw *raw, struct wire_request request, const char *key, const void *data);
+
+/* Makes a request that must be answered with a grant. */
+struct wire_grant granted(struct raw *raw, struct wire_request request, const char *key);
 
 #define REQUEST(...) ((struct wire_request){ __VA_ARGS__ })
 

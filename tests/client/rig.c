@@ -100,7 +100,14 @@ static bool daemon_answers(void)
 
 void daemon_start(void)
 {
+	const char *config = target.configure ? target.configure() : NULL;
+
 	rig.daemon = fork_tethered();
+	if (rig.daemon == 0 && config) {
+		execl(target.pmkvd, "pmkvd", "--config", config, NULL);
+		perror(target.pmkvd);
+		_exit(1);
+	}
 	if (rig.daemon == 0) {
 		setenv("LD_PRELOAD", target.shim, 1);
 		setenv("ASAN_OPTIONS", "verify_asan_link_order=0", 1);

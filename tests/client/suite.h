@@ -34,6 +34,8 @@ struct target {
 	const char *host;   /* of tcp and verbs */
 	const char *folder; /* for the store's files, and the rig's own */
 	const char *device; /* if the store is on devdax instead */
+	/* Optional. Writes a configuration for rig.data and rig.uri, and returns its path. */
+	const char *(*configure)(void);
 	long seed;
 	enum pmkv_medium medium;
 	bool embedded;

@@ -53,6 +53,7 @@ static int connect_to(struct client *client, const char *uri, const struct shape
 		.size = sizeof(opts),
 		.flags = shape->no_map ? PMKV_NO_MAP : 0,
 		.plugins = shape->invokes && !strncasecmp(uri, "file:", 5) ? &passthru : NULL,
+		.credentials = shape->credentials,
 	};
 
 	client->store = (struct store){ .call = call, .explain = explain };

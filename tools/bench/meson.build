@@ -9,6 +9,7 @@ pmkv_bench = executable(
   'pmkv-bench',
   'cdp.c',
   'cdp_keepers.c',
+  'access.c',
   'chart.c',
   'child.c',
   'compare.c',

@@ -38,14 +38,21 @@ static int pmkv_identify(const struct options *options, char *name, char *versio
 static int start_daemon(struct fixture *fixture)
 {
 	struct pmkv_state *state = fixture->state;
-	char data[PATH_MAX], core[LABEL_BYTES];
+	char data[PATH_MAX], rules[PATH_MAX], core[LABEL_BYTES];
 	const char *plugin = fixture->stage->invokes ? "passthru" : fixture->stage->plugin;
-	const char *argv[] = {
-		pmkvd,	    "--data", data, "--listen",
-		state->uri, "--core", core, plugin ? "--plugin" : NULL,
-		plugin,	    NULL,
-	};
+	const char *argv[12] = { pmkvd, "--data", data, "--listen", state->uri, "--core", core };
+	size_t count = 7;
 
+	if (plugin) {
+		argv[count++] = "--plugin";
+		argv[count++] = plugin;
+	}
+	if (fixture->stage->guarded) {
+		if (access_prepare(fixture->dir, rules, state->credentials))
+			return -1;
+		argv[count++] = "--access";
+		argv[count++] = rules;
+	}
 	snprintf(data, sizeof(data), "%s/data", fixture->dir);
 	snprintf(core, sizeof(core), "%d", fixture->options->server_core);
 	state->daemon = (struct child){ .argv = argv, .core = fixture->options->server_core };
@@ -127,6 +134,7 @@ static int pmkv_open(struct fixture *fixture)
 	if (!state->clients)
 		return complain("out of memory");
 	state->client_count = count;
+	fixture->shape.credentials = state->credentials;
 	if (start_store(fixture))
 		return -1;
 	for (size_t i = 0; i < count; i++)

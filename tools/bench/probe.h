@@ -46,6 +46,7 @@ struct stage {
 	bool zipfian;
 	bool invokes; /* it has passthru, or a function like it */
 	bool bulk;    /* there is room for a huge value */
+	bool guarded; /* its clients are a principal, and TCP has TLS */
 	bool untuned; /* a peer keeps its default settings */
 };
 
@@ -143,9 +144,13 @@ enum {
 struct pmkv_state {
 	struct child daemon;
 	char uri[PATH_MAX];
+	char credentials[PATH_MAX]; /* "" for none */
 	struct client *clients;
 	size_t client_count;
 };
+
+/* Writes an access file and its principal's credentials in @dir, and gives their paths. */
+int access_prepare(const char *dir, char rules[PATH_MAX], char credentials[PATH_MAX]);
 
 /* The share of a core that the daemon uses over the next @time_ns. */
 int daemon_load(const struct pmkv_state *state, uint64_t time_ns, double *share);

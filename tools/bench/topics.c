@@ -3,6 +3,7 @@
 #include "rows.h"
 
 extern const struct topic store_topic;
+extern const struct topic access_topic;
 extern const struct topic cdp_topic;
 extern const struct topic structures_topic, filters_topic;
 extern const struct topic nbd_topic;
@@ -10,6 +11,7 @@ extern const struct topic dsa_topic;
 
 static const struct topic *const topics[] = {
 	&store_topic,
+	&access_topic,
 	&cdp_topic,
 	&structures_topic,
 	&filters_topic,

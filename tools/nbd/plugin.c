@@ -20,7 +20,7 @@
 static void log_error(const char *text);
 static bool pause_for(uint64_t ns);
 
-static const char *uri, *pool, *name;
+static const char *uri, *pool, *name, *credentials;
 static struct volume_wish wish;
 static uint64_t at_ns;
 static struct volume_service service = { 15 * NS_PER_S, log_error, pause_for };
@@ -73,8 +73,19 @@ static int config_dedup(const char *value)
 	return parsed(on >= 0, "dedup", "true or false", value);
 }
 
+static int config_credentials(const char *value)
+{
+	char *whole = nbdkit_absolute_path(value);
+
+	credentials = whole ? nbdkit_strdup_intern(whole) : NULL;
+	free(whole);
+	return credentials ? 0 : -1;
+}
+
 static int config(const char *key, const char *value)
 {
+	if (!strcmp(key, "credentials"))
+		return config_credentials(value);
 	if (!strcmp(key, "size"))
 		return config_size(value);
 	if (!strcmp(key, "dedup"))
@@ -97,7 +108,7 @@ static int config(const char *key, const char *value)
 		name = value;
 	} else {
 		nbdkit_error(
-			"'%s' is not a parameter; they are uri, pool, volume, size, history, at, dedup and reconnect",
+			"'%s' is not a parameter; they are uri, credentials, pool, volume, size, history, at, dedup and reconnect",
 			key);
 		return -1;
 	}
@@ -137,6 +148,7 @@ static int connect_store(void)
 	struct pmkv_connect_opts opts = {
 		.size = sizeof(opts),
 		.plugins = loads_plugins ? &plugins : NULL,
+		.credentials = credentials,
 	};
 	int rc = pmkv_connect(uri, &opts, &conn);
 
@@ -342,6 +354,7 @@ static struct nbdkit_plugin plugin = {
 		"uri=URI         (required) file:DIR, shm:SOCKET, tcp:// or verbs://HOST:PORT\n"
 		"pool=POOL       (required) An existing pool\n"
 		"volume=NAME     (required) The volume\n"
+		"credentials=FILE Connect as this principal\n"
 		"size=SIZE       Make it, of this size, if it is missing\n"
 		"history=LENGTH  Keep every write for this long, such as 7d\n"
 		"dedup=true      Store equal blocks once\n"

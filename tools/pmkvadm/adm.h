@@ -53,6 +53,7 @@ enum option_id {
 	OPT_PARAM,
 	/* Every command takes those from here on. */
 	OPT_URI,
+	OPT_CREDENTIALS,
 	OPT_JSON,
 	OPT_TIMEOUT,
 	OPT_HELP,
@@ -280,6 +281,12 @@ enum status cmd_export(struct adm *adm);
 enum status cmd_dump(struct adm *adm);
 enum status cmd_load(struct adm *adm);
 enum status cmd_salvage(struct adm *adm);
+enum status cmd_access_add(struct adm *adm);
+enum status cmd_access_set(struct adm *adm);
+enum status cmd_access_remove(struct adm *adm);
+enum status cmd_access_grant(struct adm *adm);
+enum status cmd_access_revoke(struct adm *adm);
+enum status cmd_access_list(struct adm *adm);
 enum status cmd_format(struct adm *adm);
 enum status cmd_devices(struct adm *adm);
 enum status cmd_cluster_status(struct adm *adm);

@@ -60,6 +60,7 @@ static enum status connect_to(struct adm *adm, const char *uri)
 		.size = sizeof(opts),
 		.timeout_ms = (uint32_t)adm->number[OPT_TIMEOUT],
 		.plugins = adm->plugins.count ? &plugins : NULL,
+		.credentials = adm->text[OPT_CREDENTIALS],
 	};
 	int rc;
 

@@ -1,5 +1,6 @@
 pmkvadm = executable(
   'pmkvadm',
+  'access.c',
   'batch.c',
   'check.c',
   'devices.c',
@@ -14,6 +15,7 @@ pmkvadm = executable(
   'options.c',
   'output.c',
   'pool.c',
+  'principals.c',
   'progress.c',
   'report.c',
   'stream.c',

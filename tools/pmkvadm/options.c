@@ -105,6 +105,7 @@ const struct option_spec option_specs[OPT_COUNT] = {
 	[OPT_PLUGIN] = { "plugin", 0, "NAME", "run this in a file: store; may be repeated" },
 	[OPT_PARAM] = { "param", 0, "NAME=VALUE", "give them a parameter; may be repeated" },
 	[OPT_URI] = { "uri", 'u', "URI", "file:DIR, shm:SOCKET, or tcp: or verbs://HOST:PORT" },
+	[OPT_CREDENTIALS] = { "credentials", 0, "FILE", "connect as this principal ($PMKV_CREDENTIALS)" },
 	[OPT_JSON] = { "json", 0, NULL, "report in JSON" },
 	[OPT_TIMEOUT] = { "timeout", 0, "SECONDS", "give up on a silent daemon after this long (30)",
 			  parse_timeout, "a number of seconds from 0.001 to 1000000" },

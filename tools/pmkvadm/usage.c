@@ -97,6 +97,18 @@ static const struct command commands[] = {
 	{ "cluster broadcast", "MESSAGE", 1, 1,
 	  .access = ACCESS_CLUSTER, cmd_cluster_broadcast, "Send it to the plugins of every node" },
 #endif
+	{ "access add", "FILE NAME SETTING...", 3, LIST_MAX, .access = ACCESS_NOTHING, cmd_access_add,
+	  "Add a principal: credentials=NEW-FILE, user=..." },
+	{ "access set", "FILE NAME SETTING...", 3, LIST_MAX,
+	  .access = ACCESS_NOTHING, cmd_access_set, "Change those, quota=, connections= or map=" },
+	{ "access grant", "FILE NAME POOL RIGHTS", 4, LIST_MAX,
+	  .access = ACCESS_NOTHING, cmd_access_grant, "Give read,write,invoke,administer,create" },
+	{ "access revoke", "FILE NAME POOL [RIGHTS]", 3, LIST_MAX,
+	  .access = ACCESS_NOTHING, cmd_access_revoke, "Take rights away, on open connections too" },
+	{ "access remove", "FILE NAME", 2, 2,
+	  .access = ACCESS_NOTHING, cmd_access_remove, "Remove a principal" },
+	{ "access list", "FILE", 1, 1,
+	  .access = ACCESS_NOTHING, cmd_access_list, "List the principals, without their secrets" },
 	{ "devices", "", 0, 0,
 	  .access = ACCESS_NOTHING, cmd_devices, "Show the RDMA and DAX devices, and what to fix" },
 	{ "format", "DEVICE", 1, 1, .options = OPT(FORCE),
@@ -106,6 +118,10 @@ static const struct command commands[] = {
 
 static void end_help_line(int column, const char *text)
 {
+	if (column >= HELP_COLUMN) {
+		putchar('\n');
+		column = 0;
+	}
 	printf("%*s%s\n", HELP_COLUMN - column, "", text);
 }
 
@@ -293,8 +309,9 @@ static enum status no_command(const struct adm *adm)
 	bool pool = word && !strcmp(word, "pool");
 	bool volume = word && !strcmp(word, "volume");
 	bool cluster = word && !strcmp(word, "cluster");
+	bool access = word && !strcmp(word, "access");
 
-	if (adm->text[OPT_HELP] && (!word || pool || cluster || volume)) {
+	if (adm->text[OPT_HELP] && (!word || pool || access || cluster || volume)) {
 		show_help();
 		return DONE;
 	}
@@ -306,6 +323,8 @@ static enum status no_command(const struct adm *adm)
 	else if (cluster)
 		complain("cluster is followed by try, status, add, drain, verify or broadcast");
 #endif
+	else if (access)
+		complain("access is followed by add, set, grant, revoke, remove or list");
 	else if (word)
 		complain("'%s' is not a command", word);
 	else
