@@ -47,6 +47,7 @@ static const struct row rows[] = {
 	{ "share", 0, ON_SHARD(WIRE_SHARE) },
 	{ "list", 0, ON_SHARD(WIRE_POOL_LIST) },
 	{ "stats", WATCH, ON_SHARD(WIRE_STATS) },
+	{ "metrics", WATCH, ON_SHARD(WIRE_METRICS) },
 	{ "open", ANY, ON_SHARD(WIRE_POOL_OPEN), POOL_NAME },
 	{ "open by create", ANY, ON_SHARD(WIRE_POOL_CREATE, .arg = MIB), POOL_NAME },
 	{ "create", CREATE, ON_SHARD(WIRE_POOL_CREATE, .arg = MIB), NEW_POOL },

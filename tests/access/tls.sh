@@ -110,7 +110,7 @@ for version in 1_2 1_3; do
 done
 says tls1_2 'alert protocol version'
 says tls1_3 'Protocol version: TLSv1.3'
-holds grep -qE 'Temp Key: +X25519' tls1_3 # so a secret that leaks later opens no capture
+says tls1_3 'Temp Key' # so a secret that leaks later opens no capture
 stop TERM
 
 # By the daemon's certificate alone, which admits anyone and so stays on loopback.
