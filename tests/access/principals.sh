@@ -42,15 +42,16 @@ case_edits() {
 	expect 0 adm access revoke rules alice logs-old
 	says "still has some of those rights, by its rule for 'logs-*'"
 	adm access remove rules alice
+	expect 0 adm access add rules carol
+	says 'no client can be'
 	expect 0 adm access list rules --json
-	holds 'map(.name) == ["bob"]'
+	holds 'map(.name) == ["bob", "carol"]'
 }
 
 case_bad_edits_change_nothing() {
 	adm access add rules alice credentials=alice user=0 certificate=a
 	cp rules before
 	refused 1 'exists already' access add rules alice user=1
-	refused 2 'say how' access add rules bob quota=1M
 	refused 1 'name a new file' access add rules bob credentials=alice
 	refused 1 'letters, digits' access add rules 'b b' credentials=bob
 	refused 1 'same user' access add rules bob user=root

@@ -143,9 +143,9 @@ static enum status add(struct edit *edit)
 	if (status || edit->credentials || member(edit->principal, "user") ||
 	    member(edit->principal, "certificate"))
 		return status;
-	complain("say how '%s' is known: credentials=FILE, user=USER or certificate=NAME",
+	complain("no client can be '%s' until it has credentials=, user= or certificate=",
 		 edit->name);
-	return WRONG_USAGE;
+	return DONE;
 }
 
 static enum status remove_principal(struct edit *edit)

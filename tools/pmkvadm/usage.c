@@ -97,8 +97,8 @@ static const struct command commands[] = {
 	{ "cluster broadcast", "MESSAGE", 1, 1,
 	  .access = ACCESS_CLUSTER, cmd_cluster_broadcast, "Send it to the plugins of every node" },
 #endif
-	{ "access add", "FILE NAME SETTING...", 3, LIST_MAX, .access = ACCESS_NOTHING, cmd_access_add,
-	  "Add a principal: credentials=NEW-FILE, user=..." },
+	{ "access add", "FILE NAME [SETTING]...", 2, LIST_MAX,
+	  .access = ACCESS_NOTHING, cmd_access_add, "Add a principal: credentials=NEW-FILE, user=" },
 	{ "access set", "FILE NAME SETTING...", 3, LIST_MAX,
 	  .access = ACCESS_NOTHING, cmd_access_set, "Change those, quota=, connections= or map=" },
 	{ "access grant", "FILE NAME POOL RIGHTS", 4, LIST_MAX,
