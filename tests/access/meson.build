@@ -6,9 +6,7 @@ access_suite = executable(
   'matrix.c',
   'revocation.c',
   'rules.c',
-  '../client/data.c',
-  '../client/raw.c',
-  '../client/rig.c',
+  objects: client_suite.extract_objects('data.c', 'raw.c', 'rig.c'),
   dependencies: [pmkv, base, cjson, cmocka, provider, wire],
 )
 tap = executable('tap', 'tap.c')

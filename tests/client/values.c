@@ -179,7 +179,7 @@ static void bad_keys_values_and_flags_are_refused(void **state)
 static void one_malformed_operation_stops_them_all(void **state)
 {
 	struct pmkv_op bad[] = {
-		key_op(0, "k"),	   key_op(31, "k"),   key_op(PMKV_OP_PUT | 1U << 16, "k"),
+		key_op(0, "k"),	   key_op(30, "k"),   key_op(PMKV_OP_PUT | 1U << 16, "k"),
 		put_op("", 1, 1),  swap_op("k", ""),  key_op(PMKV_OP_GET, "k"),
 		put_op("k", 1, 1), put_op("k", 1, 1),
 	};

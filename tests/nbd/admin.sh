@@ -142,6 +142,26 @@ case_background() {
 	unset 'servers[a]'
 }
 
+case_with_credentials() {
+	local pid
+
+	new_pool
+	adm access add rules disk credentials=credentials
+	adm access grant rules disk "$pool" read,write
+	serve tcp --access rules
+	declines 'demands TLS' size=1M
+	"${nbdkit[@]}" -U "$work/guarded.socket" -P "$PWD/pid" "$PLUGIN" uri="$PMKV_URI" pool="$pool" \
+		volume=v size=1M credentials=credentials
+	eventually test -s pid
+	pid=$(<pid)
+	servers[guarded]=$pid
+	does guarded 'write -P 1 0 512k' 'read -P 1 0 512k'
+	kill "$pid"
+	eventually adm --credentials credentials volume delete "$pool" v 2>/dev/null
+	unset 'servers[guarded]'
+	stop_serving
+}
+
 case_with_a_daemon_that_lacks_plugins() {
 	new_pool
 	make size=1M history=1h
