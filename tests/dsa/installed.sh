@@ -38,7 +38,7 @@ adm() {
 
 serve() {
 	rm -f log
-	"${user[@]}" "$prefix/bin/pmkvd" --data "$data/store" --listen "$PMKV_URI" 2>log &
+	"${user[@]}" "$prefix/bin/pmkvd" --data "$data/store" --listen "$PMKV_URI" "$@" 2>log &
 	daemon=$!
 	await "$daemon" log 'pmkvd: ready'
 }
@@ -76,6 +76,18 @@ holds test "$(counter)" = $((2 * additions))
 stop TERM
 holds test "$(preloaded ./region 2>err || echo $?)" = 1
 says err socket
+
+# The driver presents credentials, and has their rights and no others.
+adm access add rules program credentials=credentials
+adm access grant rules program dsa read
+serve --access rules
+holds test "$(preloaded PMKV_CREDENTIALS=credentials ./region 2>err || echo $?)" = 1
+says err 'Permission denied'
+adm access grant rules program dsa write
+await "$daemon" log 'pmkvd: rules: the new rules are in force'
+holds preloaded PMKV_CREDENTIALS=credentials ./region >out
+holds test "$(counter)" = $((2 * additions + 1))
+stop TERM
 
 # The same library under the name of a later release.
 mkdir later
