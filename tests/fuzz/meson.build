@@ -17,7 +17,7 @@ adm_main = declare_dependency(
   link_whole: static_library(
     'fuzzed-main',
     meson.project_source_root() / 'tools/pmkvadm/main.c',
-    c_args: ['-Dmain=pmkvadm_main', '-Wno-missing-prototypes'],
+    c_args: ['-Dmain=pmkvadm_main', '-Wno-missing-prototypes', cluster_args],
     include_directories: public_headers,
     build_by_default: false,
   ),
@@ -29,7 +29,7 @@ clang_build = meson.current_build_dir() / 'clang'
 # Only the script's own build, with Clang, asks for these programs.
 foreach name, uses : {
   'config': [parts['pmkvd'], shard, bsd, cjson, samples],
-  'dump': [adm_main, parts['pmkvadm'], pmkv, base, bsd, cjson, volume, cc.find_library('m'), cc.find_library('resolv')],
+  'dump': [adm_main, parts['pmkvadm'], pmkvadm_deps, base],
   'journal': [media, store],
   'pool': [store],
   'replies': [parts['client'], shard, cjson, eavesdropping],
@@ -58,7 +58,15 @@ foreach name, uses : {
 endforeach
 
 if not sanitized
-  test('fuzz', run, args: clang_build, suite: 'fuzz', timeout: 600)
+  # Most of a short run is its build.
+  test(
+    'fuzz',
+    run,
+    args: clang_build + '-short',
+    env: {'OPTIMIZATION': '0'},
+    suite: 'fuzz',
+    timeout: 600,
+  )
 endif
 
 corruptions = executable('corruptions', 'corruptions.c', 'scratch.c', dependencies: [pmkv, base])

@@ -1,3 +1,6 @@
+# libresolv is where glibc keeps base64.
+pmkvadm_deps = [pmkv, pmkv_cluster, bsd, cjson, volume, xxhash, cc.find_library('m'), cc.find_library('resolv')]
+
 pmkvadm = executable(
   'pmkvadm',
   'access.c',
@@ -24,8 +27,7 @@ pmkvadm = executable(
   'volume.c',
   curl.found() ? ['cluster.c', 'nodes.c', 'trial.c'] : [],
   c_args: cluster_args,
-  # libresolv is where glibc keeps base64.
-  dependencies: [pmkv, pmkv_cluster, bsd, cjson, volume, xxhash, cc.find_library('m'), cc.find_library('resolv')],
+  dependencies: pmkvadm_deps,
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )
