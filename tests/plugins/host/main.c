@@ -28,8 +28,12 @@ static const char *const count_names[COUNT_KINDS] = {
 static uint64_t simulated_ns;
 static char replay[128];
 
-/* The linker sends every call of clock_gettime() here, so that a seed decides everything. */
-int simulated_clock(clockid_t clock, struct timespec *now) __asm__("__wrap_clock_gettime");
+/*
+ * The linker sends every call of clock_gettime() here, so that a seed decides everything.
+ * It must be visible, or a sanitized shared library that reads the clock will not link.
+ */
+__attribute__((visibility("default"))) int
+simulated_clock(clockid_t clock, struct timespec *now) __asm__("__wrap_clock_gettime");
 
 int simulated_clock(clockid_t clock, struct timespec *now)
 {
