@@ -140,8 +140,11 @@ static enum status run(struct adm *adm, const char *uri, command_fn *command)
 {
 	static const struct backend backend = { cluster_open, cluster_run, cluster_find,
 						cluster_errmsg };
+	struct pmkv_connect_opts shards = { .size = sizeof(shards),
+					    .credentials = adm->text[OPT_CREDENTIALS] };
 	struct pmkv_cluster_opts opts = { .size = sizeof(opts),
-					  .timeout_ms = (uint32_t)adm->number[OPT_TIMEOUT] };
+					  .timeout_ms = (uint32_t)adm->number[OPT_TIMEOUT],
+					  .shards = &shards };
 	enum access access = adm->command->access;
 	enum status status = DONE;
 	int rc = pmkv_cluster_connect(uri, &opts, &adm->cluster);
