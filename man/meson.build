@@ -22,6 +22,7 @@ install_man(
   'pmkv-pds.7',
   'pmkv-metrics.7',
   'pmkv-dsa.7',
+  'pmkv-install.7',
   'pmkv-performance.7',
   'pmkv-plugin.7',
   'pmkv-plugin-tutorial.7',

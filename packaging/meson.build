@@ -23,7 +23,20 @@ endforeach
 
 if get_option('module').allowed()
   dkms_dir = 'src' / 'pmkv-' + meson.project_version()
-  install_subdir(meson.project_source_root() / 'kmod', strip_directory: true, install_dir: dkms_dir)
+  # By name, since the folder may also hold what make has built there.
+  foreach name : [
+    'Kbuild',
+    'extents.c',
+    'extents.h',
+    'ioctl.h',
+    'main.c',
+    'verbs.c',
+    'verbs.h',
+    'window.c',
+    'window.h',
+  ]
+    install_data('..' / 'kmod' / name, install_dir: dkms_dir)
+  endforeach
   configure_file(
     input: 'dkms.conf.in',
     output: 'dkms.conf',
