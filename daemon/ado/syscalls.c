@@ -23,8 +23,9 @@ static const char own[] =
 	"timerfd_create timerfd_settime uname write writev";
 
 /* With a directory; Landlock keeps them within it. */
-static const char files[] = "fdatasync fsync getdents64 mkdir mkdirat pwrite64 pwritev rename "
-			    "renameat renameat2 rmdir unlink unlinkat";
+static const char files[] =
+	"fdatasync fsync getcwd getdents64 mkdir mkdirat pwrite64 pwritev rename "
+	"renameat renameat2 rmdir unlink unlinkat";
 
 static const char network[] = "bind connect getdents64 getpeername getsockname getsockopt "
 			      "recvfrom sendmmsg setsockopt";

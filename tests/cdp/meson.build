@@ -37,3 +37,13 @@ foreach scheme, place : {'tcp': 'lines', 'shm': 'disk', 'file': 'tmpfs'}
     timeout: 300,
   )
 endforeach
+
+age_out = executable('age-out', 'age_out.c', dependencies: pmkv_cdp)
+test(
+  'cdp-guarded',
+  find_program('guarded.sh'),
+  env: adm_env + {'AGE_OUT': age_out.full_path()},
+  depends: [adm_programs, age_out, cdp],
+  suite: 'cdp',
+  timeout: 120,
+)

@@ -172,7 +172,7 @@ static void nothing_is_freed_while_the_tier_fails(void **state)
 static void a_bad_parameter_is_named(void **state)
 {
 	static const char *const params[] = { "cdp.teir=directory", "cdp.tier=/mnt/cold",
-					      "cdp.tier_pool=cold" };
+					      "cdp.tier_pool=cold", "cdp.tier_credentials=file" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(params); i++) {
 		struct pmkv_cdp index;

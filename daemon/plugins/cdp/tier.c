@@ -11,10 +11,11 @@
 #include <syslog.h>
 #include <unistd.h>
 
-#define TIER_PARAM "cdp.tier="
-#define POOL_PARAM "cdp.tier_pool="
-#define DIRECTORY  "directory"
-#define PARTIAL	   "cdp.partial"
+#define TIER_PARAM	  "cdp.tier="
+#define POOL_PARAM	  "cdp.tier_pool="
+#define CREDENTIALS_PARAM "cdp.tier_credentials="
+#define DIRECTORY	  "directory"
+#define PARTIAL		  "cdp.partial"
 
 #define LABEL_MAX  160U	 /* of a name, the part that spells the key */
 #define TIMEOUT_MS 2000U /* well within the time limit of a call */
@@ -26,12 +27,15 @@ int tier_configure(struct tier *tier, struct pmkv_call *call)
 			tier->uri = *param + strlen(TIER_PARAM);
 		else if (!strncmp(*param, POOL_PARAM, strlen(POOL_PARAM)))
 			tier->pool = *param + strlen(POOL_PARAM);
+		else if (!strncmp(*param, CREDENTIALS_PARAM, strlen(CREDENTIALS_PARAM)))
+			tier->credentials = *param + strlen(CREDENTIALS_PARAM);
 		else if (!strncmp(*param, "cdp.", strlen("cdp.")))
-			return call->ops->fail(call, -EINVAL,
-					       "%s: the parameters are cdp.tier and cdp.tier_pool",
-					       *param);
+			return call->ops->fail(
+				call, -EINVAL,
+				"%s: the parameters are cdp.tier, cdp.tier_pool and cdp.tier_credentials",
+				*param);
 	}
-	if (!tier->pool && (!tier->uri || !strcmp(tier->uri, DIRECTORY)))
+	if (!tier->pool && !tier->credentials && (!tier->uri || !strcmp(tier->uri, DIRECTORY)))
 		return 0;
 	if (tier->pool && tier->uri && strstr(tier->uri, "://"))
 		return 0;
@@ -109,7 +113,9 @@ static int put_file(const struct index *index, const char *name, const void *dat
 static int put_value(const struct tier *tier, const struct index *index, const char *name,
 		     const void *data, size_t len)
 {
-	struct pmkv_connect_opts opts = { .size = sizeof(opts), .timeout_ms = TIMEOUT_MS };
+	struct pmkv_connect_opts opts = { .size = sizeof(opts),
+					  .timeout_ms = TIMEOUT_MS,
+					  .credentials = tier->credentials };
 	char key[PMKV_NAME_MAX + 1 + NAME_MAX];
 	struct pmkv_conn *conn = NULL;
 	struct pmkv_pool *pool = NULL;
@@ -119,8 +125,9 @@ static int put_value(const struct tier *tier, const struct index *index, const c
 	snprintf(key, sizeof(key), "%s/%s", index->call->pool_name, name);
 	rc = rc ?: pmkv_put(pool, key, strlen(key), data, len, 0);
 	if (rc)
-		rc = tier_fail(index, -EIO, pmkv_errmsg(conn),
-			       "it needs ado_network, and a pool with room");
+		rc = tier_fail(
+			index, -EIO, pmkv_errmsg(conn),
+			"it needs ado_network, a pool with room, and cdp.tier_credentials if its daemon has access control");
 	pmkv_pool_close(pool);
 	pmkv_disconnect(conn);
 	return rc;

@@ -6,8 +6,9 @@
 #include "index.h"
 
 struct tier {
-	const char *uri;  /* "directory", a daemon's, or NULL if there is no tier */
-	const char *pool; /* of that daemon */
+	const char *uri;	 /* "directory", a daemon's, or NULL if there is no tier */
+	const char *pool;	 /* of that daemon */
+	const char *credentials; /* for it: a file in the pool's folder, or NULL */
 };
 
 /* Reads the plugin's parameters. */

@@ -1,0 +1,30 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# A tier on a daemon with access control.
+# shellcheck disable=SC2317 # run_cases calls the case
+source "$(dirname "$0")/../adm/common.sh"
+
+case_credentials() {
+	local age_out=("$AGE_OUT" file:hot "$PWD/folders" cdp.tier_pool=cold)
+
+	adm access add rules archiver credentials=secret
+	adm access grant rules archiver cold write
+	serve tcp --access rules
+	age_out+=("cdp.tier=$PMKV_URI")
+	PMKV_URI=shm:$work/socket
+	adm pool create cold --size 4M
+	mkdir folders
+
+	expect 1 "${age_out[@]}"
+	says cdp.tier_credentials
+	expect 1 "${age_out[@]}" cdp.tier_credentials=secret
+	says 'credentials secret: cannot open it'
+	same "$(adm find cold)" ''
+
+	mv secret folders/hot*
+	expect 0 "${age_out[@]}" cdp.tier_credentials=secret
+	# Three runs have filled 12 quanta, and one is kept.
+	same "$(adm find cold --prefix hot/v@ | wc -l)" 11
+}
+
+run_cases
