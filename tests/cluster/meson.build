@@ -34,3 +34,6 @@ foreach name, run : {
     timeout: 600,
   )
 endforeach
+
+test('cluster-place', executable('cluster-place', 'place.c', dependencies: [cluster_agent, cmocka]), suite: 'cluster')
+test('cluster-adm', find_program('adm.sh'), env: adm_env, depends: adm_programs, suite: 'cluster', timeout: 300)

@@ -122,6 +122,16 @@ int child_blame(const struct child *child, const char *what)
 	return -1;
 }
 
+int start_on_both_cores(const struct options *options, struct child *child,
+			const char *const *argv)
+{
+	int rc = pin_to_cores(options->core, options->server_core);
+
+	*child = (struct child){ .argv = argv, .core = ANY_CORE };
+	rc = rc ?: child_start(child);
+	return pin_to_core(options->core) ?: rc;
+}
+
 int child_await(struct child *child, const char *words)
 {
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + START_TIMEOUT_S * NS_PER_S;

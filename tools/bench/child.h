@@ -25,6 +25,10 @@ struct child {
 /* child_close() is due, whatever the result. The child never outlives this process. */
 int child_start(struct child *child);
 
+/* Likewise, free to use both of the benchmark's cores. */
+int start_on_both_cores(const struct options *options, struct child *child,
+			const char *const *argv);
+
 /* Waits until a server prints @words, ends, or takes too long. */
 int child_await(struct child *child, const char *words);
 

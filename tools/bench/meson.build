@@ -32,12 +32,14 @@ pmkv_bench = executable(
   'valkey.c',
   nbdkit.found() ? ['nbd.c'] : [],
   have_dsa ? ['dsa.c'] : [],
+  curl.found() ? ['cluster.c'] : [],
   c_args: [
+    cluster_args,
     '-DPMKV_LIBDIR="@0@"'.format(get_option('libdir')),
     nbdkit.found() ? ['-DHAVE_NBDKIT'] : [],
     have_dsa ? ['-DHAVE_DSA'] : [],
   ],
-  dependencies: [bench_workload, bsd, dependency('lmdb'), ibverbs, pds, pmem2, pmkv_cdp, threads, xxhash],
+  dependencies: [bench_workload, bsd, dependency('lmdb'), ibverbs, pds, pmem2, pmkv_cdp, pmkv_cluster, threads, xxhash],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )

@@ -49,16 +49,6 @@ static int memory_identify(const struct options *options, char *name, char *vers
 	return 0;
 }
 
-static int start_on_both_cores(const struct options *options, struct child *child,
-			       const char *const *argv)
-{
-	int rc = pin_to_cores(options->core, options->server_core);
-
-	*child = (struct child){ .argv = argv, .core = ANY_CORE };
-	rc = rc ?: child_start(child);
-	return pin_to_core(options->core) ?: rc;
-}
-
 /* @jobs ends with NULL. */
 static int run_fio(struct fixture *fixture, const char *const *jobs, cJSON **result)
 {

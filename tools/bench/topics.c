@@ -8,6 +8,7 @@ extern const struct topic cdp_topic;
 extern const struct topic structures_topic, filters_topic;
 extern const struct topic nbd_topic;
 extern const struct topic dsa_topic;
+extern const struct topic cluster_topic;
 
 static const struct topic *const topics[] = {
 	&store_topic,
@@ -17,6 +18,9 @@ static const struct topic *const topics[] = {
 	&filters_topic,
 #ifdef HAVE_NBDKIT
 	&nbd_topic,
+#endif
+#ifdef HAVE_CLUSTER
+	&cluster_topic,
 #endif
 #ifdef HAVE_DSA
 	&dsa_topic,
