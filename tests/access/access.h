@@ -67,5 +67,6 @@ int test_admission(void);
 int test_matrix(void);
 int test_revocation(void);
 int test_limits(void);
+int test_records(void);
 
 #endif

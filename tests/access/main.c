@@ -29,6 +29,8 @@ int main(int argc, char **argv)
 	data_init();
 
 	failures = test_admission() + test_matrix() + test_revocation() + test_limits();
+	if (over("tcp"))
+		failures += test_records();
 	rig_discard();
 	rules_free();
 	return failures != 0;

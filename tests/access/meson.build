@@ -4,6 +4,7 @@ access_suite = executable(
   'limits.c',
   'main.c',
   'matrix.c',
+  'records.c',
   'revocation.c',
   'rules.c',
   objects: client_suite.extract_objects('data.c', 'raw.c', 'rig.c'),

@@ -154,8 +154,8 @@ case_the_daemon_follows_the_file() {
 	logs 1 'the old rules stay in force'
 	printf '\xef\xbb\xbf%s\r\n' "$(<new)" >new
 	PMKV_CREDENTIALS=new value_is k v
-	adm --credentials new stats --json >stats
-	! grep -iF -e "$secret" -e "$(grep -oE '[0-9a-f]{64}' new)" stats "$work/daemon.log" ||
+	adm --credentials new stats --json >counters
+	! grep -iF -e "$secret" -e "$(grep -oE '[0-9a-f]{64}' new)" counters "$work/daemon.log" ||
 		fail "a secret shows"
 
 	refused 1 'cannot open it' --credentials missing pool list

@@ -10,7 +10,7 @@ static cJSON *draft;
 static void secret_of(const char *name, uint8_t secret[SECRET_BYTES])
 {
 	memset(secret, 0xa5, SECRET_BYTES);
-	memcpy(secret, name, MIN(strlen(name), SECRET_BYTES));
+	memcpy(secret, name, strnlen(name, SECRET_BYTES));
 }
 
 static void add_secret(cJSON *object, const char *name)

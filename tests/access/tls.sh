@@ -49,9 +49,9 @@ traffic() {
 	: >capture
 	holds as "$1" pool create POOLMARK --size 16M
 	holds as "$1" put POOLMARK KEYMARK SMALLMARK
-	holds as "$1" put POOLMARK large <large
+	holds as "$1" put POOLMARK long <large
 	holds test "$(as "$1" get POOLMARK KEYMARK)" = SMALLMARK
-	holds cmp -s large <(as "$1" get POOLMARK large)
+	holds cmp -s large <(as "$1" get POOLMARK long)
 	holds test "$(as "$1" find POOLMARK --prefix KEY)" = KEYMARK
 	holds test "$(stat -c %s capture)" -gt $((2 * $(stat -c %s large)))
 }

@@ -14,11 +14,11 @@ struct shape {
 	size_t value_size;
 	size_t depth;	    /* the most operations in flight */
 	size_t spare_bytes; /* of the pool, beyond the keys' needs */
-	const char *credentials; /* as in struct pmkv_connect_opts */
 	bool zipfian;	    /* some job will use ORDER_ZIPFIAN */
 	bool direct;	    /* values lie in memory from pmkv_memory_alloc() */
 	bool no_map;
 	bool invokes; /* some job will call passthru */
+	const char *credentials;
 };
 
 /* pmkv and a peer are called through these by the same loop. */
