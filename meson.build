@@ -47,9 +47,9 @@ have_verbs = ibverbs.found() and rdmacm.found()
 
 public_headers = include_directories('include')
 private_headers = include_directories('include', 'lib', 'provider')
-install_headers('include/pmkv/plugin.h', 'include/pmkv/device.h', 'include/pmkv/pmkv.h', subdir: 'pmkv')
-
-install_headers('include/pmkv/metrics.h', 'include/pmkv/snapshot.h', subdir: 'pmkv')
+foreach name : ['device', 'metrics', 'plugin', 'pmkv', 'snapshot']
+  install_headers('include' / 'pmkv' / name + '.h', subdir: 'pmkv')
+endforeach
 
 # From the bottom up: each layer may use those before it.
 subdir('lib/base')

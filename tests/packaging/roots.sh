@@ -109,7 +109,7 @@ for step; do
 	root=$roots/$step
 	rm -rf --one-file-system "$root"
 	cp -a "$roots/base" "$root"
-	git clone --quiet --bare "$source" "$root/repo"
+	git clone --quiet --bare --no-local "$source" "$root/repo"
 	cp "$0" "$root/roots.sh"
 	mkdir "$root/debs" "$root/.old"
 	# The mounts and the processes end with the namespaces. A chroot could make no user namespace.
