@@ -26,8 +26,8 @@ static int audit_entry(struct store *store, const struct bucket *entry, uint64_t
 
 	if (!entry_load(store, entry, &item))
 		return store_damage(store, "an entry fails its checksum", entry);
-	key = item.allocation ? allocation_store_key(store, item.key)
-			      : store_key(store, item.key, item.key_len);
+	key = store_key(store, item.key, item.key_len);
+	key.allocation = item.allocation;
 	if (store_lookup(store, &key, &found) || found.bucket != entry)
 		return store_damage(store, "a key is stored twice, or cannot be found", entry);
 	if (entry->shape & SHAPE_KEY_OUT && audit_extent(store, entry->key_offset, key.len, held))

@@ -9,14 +9,6 @@ struct store_key store_key(const struct store *store, const void *data, uint32_t
 	return (struct store_key){ data, len, false, key_hash(data, len, store->seed) };
 }
 
-/* Another seed, so that a salvage cannot take a damaged allocation for a key. */
-struct store_key allocation_store_key(const struct store *store, const void *name)
-{
-	uint32_t len = sizeof(struct allocation_key);
-
-	return (struct store_key){ name, len, true, key_hash(name, len, ~store->seed) };
-}
-
 void entry_finish(struct bucket *entry)
 {
 	entry->sum = entry_sum(entry);

@@ -228,7 +228,6 @@ void batch_abort(struct store *store);
 
 /* entry.c: a bucket's contents. */
 bool entry_sound(const struct store *store, const struct bucket *entry);
-struct store_key allocation_store_key(const struct store *store, const void *name);
 void entry_finish(struct bucket *entry);
 bool entry_load(const struct store *store, const struct bucket *bucket, struct store_item *item);
 int entry_verify_key(struct store *store, const struct store_item *item);

@@ -152,9 +152,17 @@ bool store_has_orphans(const struct store *store)
 	return !LIST_EMPTY(&store->orphans) && store->phase == REBUILD_DONE && !store->damaged;
 }
 
+static struct store_key key_of(const struct store *store, const struct allocation_key *name)
+{
+	struct store_key key = store_key(store, name, sizeof(*name));
+
+	key.allocation = true;
+	return key;
+}
+
 static int erase(struct store *store, const struct allocation_key *name)
 {
-	struct store_op op = { .opcode = PMKV_OP_ERASE, .key = allocation_store_key(store, name) };
+	struct store_op op = { .opcode = PMKV_OP_ERASE, .key = key_of(store, name) };
 
 	return store_apply(store, &op);
 }
@@ -267,7 +275,7 @@ int store_allocate(struct store *store, const struct store_name *name, uint32_t 
 		store_draft_cancel(store, draft);
 		return rc;
 	}
-	key = allocation_store_key(store, &stored);
+	key = key_of(store, &stored);
 	rc = store_raw_create(store, &key, len, draft, item);
 	if (rc)
 		member_remove(store, &stored);
@@ -277,7 +285,7 @@ int store_allocate(struct store *store, const struct store_name *name, uint32_t 
 int owners_adopt(struct store *store, const struct allocation_key *name,
 		 const struct store_extent *extent)
 {
-	struct store_op op = { .key = allocation_store_key(store, name) };
+	struct store_op op = { .key = key_of(store, name) };
 	int rc = name_take(store, name);
 
 	if (rc)
@@ -321,7 +329,7 @@ int store_allocation(struct store *store, struct store_name *name, struct store_
 	if (!member)
 		return -ENOENT;
 	name->id = stored.id = member->id;
-	key = allocation_store_key(store, &stored);
+	key = key_of(store, &stored);
 	rc = store_lookup(store, &key, item);
 	return rc == -ENOENT ? store_damage(store, "an allocation is lost", store->table) : rc;
 }

@@ -105,6 +105,12 @@ static void entry_gather(struct salvage *salvage, const struct bucket *entry, bo
 	const uint8_t *key = in_bucket ? entry->payload : key_by_hash(salvage, entry);
 	struct finds *finds = allocation ? &salvage->allocations : &salvage->keys;
 
+	/* The bit that tells an allocation from a key may be what is damaged. */
+	if (!sound && !doubtful && !allocation && key == entry->payload &&
+	    entry_key_len(entry) == sizeof(struct allocation_key)) {
+		salvage->survey.flags |= PMKV_SALVAGE_INDEX;
+		doubtful = true;
+	}
 	if (key && (in_bucket || !allocation))
 		finds->all[finds->count++] =
 			(struct found){ key, sound ? entry : NULL, entry->version,

@@ -130,7 +130,8 @@ static void a_damaged_key_is_named(void **unused)
 
 	do
 		key = rig_key(&rig, ++id);
-	while (store_lookup(rig.store, &key, &item) || item.raw || item.value_len < 40);
+	while (store_lookup(rig.store, &key, &item) || item.raw || item.value_len < 40 ||
+	       key.len == sizeof(struct allocation_key));
 	assert_int_equal(salvage_flipped(item.value, 0)->flags[id], PMKV_PIECE_LOST);
 	assert_int_equal(salvage_flipped(item.value, 0)->missing, 1);
 	assert_int_equal(salvage_flipped((const uint64_t *)item.bucket + 1, 0)->flags[id],
@@ -153,7 +154,7 @@ static void a_damaged_allocation_is_no_key(void **unused)
 	while (store_allocation(rig.store, &(struct store_name){ &owner, 0 }, &item));
 	outcome = salvage_flipped((const uint8_t *)item.bucket + offsetof(struct bucket, shape) + 3,
 				  __builtin_ctz(SHAPE_ALLOCATION >> 24));
-	assert_int_equal(outcome->report.nameless, 1);
+	assert_int_equal(outcome->report.flags, PMKV_SALVAGE_INDEX);
 	assert_true(outcome->flags[id] & PMKV_PIECE_DOUBTFUL);
 }
 
