@@ -30,7 +30,7 @@ foreach script : ['principals', 'tls']
     find_program(script + '.sh'),
     env: {'PMKVADM': pmkvadm.full_path(), 'PMKVD': pmkvd.full_path(), 'TAP': tap.full_path()},
     depends: access_programs + [pmkvadm, tap],
-    suite: 'access',
+    suite: ['access'] + (sanitized and script == 'principals' ? ['long'] : []),
     timeout: 300,
   )
 endforeach
