@@ -130,14 +130,13 @@ static int check(const struct ledger *ledger, uint64_t count, const struct answe
 	return 0;
 }
 
-/* Asks for a tenth of the blocks, at a random retained instant if it can; and adds to *@spent_ns.
- */
+/* Asks for a tenth of the blocks, at a random retained instant if it can. Adds to *@spent_ns. */
 static int ask(struct ledger *ledger, uint64_t number, bool checked, uint64_t *spent_ns)
 {
 	uint64_t bits = pattern_scramble(~number, WORD_BYTES), blocks = ledger->blocks / 10;
 	uint64_t back = ledger->timed ? (bits >> 32) % (CDP_KEPT * ledger->quantum) : 0;
-	uint64_t count =
-		ledger->count - back + back % CDP_DEPTH_MAX; /* a load's batch is an instant */
+	/* A load's batch is one instant. */
+	uint64_t count = ledger->count - back + back % CDP_DEPTH_MAX;
 	struct answer answer = { .first = (bits & UINT32_MAX) % (ledger->blocks - blocks) };
 	uint64_t began_ns = now_ns();
 	int rc = ledger->keeper->query(ledger, count, answer.first, blocks, note_run, &answer);
@@ -169,8 +168,7 @@ static struct ledger ledger_for(const struct fixture *fixture, const char *name,
 	};
 }
 
-/* ledger_close() is due whatever the result. The first ledger makes a pool, with room for @quanta.
- */
+/* ledger_close() is due whatever the result. The first makes a pool with room for @quanta. */
 static int ledger_open(struct ledger *ledger, uint64_t quanta)
 {
 	uint64_t bytes = 8 * MIB + quanta * ledger->quantum * ledger->keeper->pool_bytes_a_record;
@@ -348,22 +346,22 @@ static const struct row rows[] = {
 	  RATES(&update_32, PMKV(with_passthru, SAME_KEY(32), LONG)), "passthru", AT_LEAST(0.6) },
 	{ "cdp-update-1", "The same, one at a time",
 	  RATES(&update_1, PMKV(with_passthru, SAME_KEY(1), LONG)), "passthru", AT_LEAST(0.6) },
-	{ "cdp-update-batch", "Records, 256 to an update",
+	{ "cdp-batch", "Records, 256 to an update",
 	  ONE(UNIT_PER_S, PROBE(with_plugin, measure_updates, .job.batched = true, SLOW), OPS_PER_S) },
-	{ "cdp-beside-queries", "Updates one at a time, while another client makes 10 queries a second",
+	{ "cdp-disturbed", "Updates one at a time, while another client makes 10 queries a second",
 	  RATES(PROBE(with_plugin, measure_beside_queries, PUT(1), LONG), &update_1), "alone" },
 	{ "cdp-query", "A query of a tenth of the blocks, against a copy of its 8 MiB quantum",
 	  TIMES(&query, PROBE(with_plugin, measure_copy, SLOW)), "memcpy", AT_MOST(10) },
 	{ "cdp-memory", "The pool's bytes over quanta 55 to 74, against 15 to 34",
 	  TWO(UNIT_BYTES, &memory, BYTES_LATE, &memory, BYTES_EARLY), "earlier", AT_MOST(1.05) },
-	{ "cdp-plain-memory", "The same, against a client that keeps the index in plain keys",
+	{ "cdp-keys-memory", "The same, against a client that keeps the index in plain keys",
 	  TWO(UNIT_BYTES, &memory, BYTES_LATE,
 	      PROBE(with_keys, measure_memory, .job.ops = 1, .rounds_max = 2), BYTES_LATE), "keys" },
-	{ "cdp-plain-32", "Updates, 32 in flight, against that client",
+	{ "cdp-keys-32", "Updates, 32 in flight, against that client",
 	  RATES(&update_32, PROBE(with_keys, measure_updates, PUT(32), LONG)), "keys" },
-	{ "cdp-plain-1", "The same, one at a time",
+	{ "cdp-keys-1", "The same, one at a time",
 	  RATES(&update_1, PROBE(with_keys, measure_updates, PUT(1), LONG)), "keys" },
-	{ "cdp-plain-query", "A query, against that client's of the copy in its own memory",
+	{ "cdp-keys-query", "A query, against that client's of the copy in its own memory",
 	  TIMES(&query, PROBE(with_keys, measure_queries, SLOW)), "keys" },
 };
 

@@ -137,6 +137,7 @@ static int volume_open(struct fixture *fixture)
 {
 	struct nbd_state *state = fixture->state;
 	bool history = fixture->stage->invokes;
+	bool embedded = fixture->stage->transport == TRANSPORT_EMBEDDED;
 	char data[ARGUMENT_MAX], parameter[ARGUMENT_MAX];
 	const char *uri = parameter + strlen("uri=");
 	const char *argv[] = { pmkvd,	   "--data", data,
@@ -147,10 +148,12 @@ static int volume_open(struct fixture *fixture)
 
 	state->bytes = volume_bytes(fixture);
 	snprintf(data, sizeof(data), "%s/data", fixture->dir);
-	snprintf(parameter, sizeof(parameter), "uri=shm:%s/socket", fixture->dir);
-	if (start_on_both_cores(fixture->options, &state->daemon, argv) ||
-	    child_await(&state->daemon, "pmkvd: ready") ||
-	    create_pool(uri, volumes * state->bytes + 16 * MIB))
+	snprintf(parameter, sizeof(parameter), embedded ? "uri=file:%s/data" : "uri=shm:%s/socket",
+		 fixture->dir);
+	if (!embedded && (start_on_both_cores(fixture->options, &state->daemon, argv) ||
+			  child_await(&state->daemon, "pmkvd: ready")))
+		return -1;
+	if (create_pool(uri, volumes * state->bytes + 16 * MIB))
 		return -1;
 	return start_nbdkit(fixture, (const char *[]){ plugin, parameter, "pool=disks", "volume=v",
 						       history ? "history=7d" : NULL, NULL });
@@ -215,26 +218,31 @@ static const struct subject volume_subject = {
 static const struct stage
 	memory_stage = { .subject = &memory_plugin_subject, BLOCKS },
 	plain_stage = { .subject = &volume_subject, BLOCKS },
+	embedded_stage = { .subject = &volume_subject, BLOCKS, .transport = TRANSPORT_EMBEDDED },
 	history_stage = { .subject = &volume_subject, BLOCKS, .invokes = true };
 
 static const struct probe
 	memory = { &memory_stage, measure_fio, SLOW },
 	plain = { &plain_stage, measure_fio, SLOW },
+	embedded = { &embedded_stage, measure_fio, SLOW },
 	history = { &history_stage, measure_fio, SLOW };
 
 #define IOPS(p, f) TWO(UNIT_PER_S, &(p), f, &memory, f), .against = "memory"
 
 static const struct row rows[] = {
-	{ "nbd-write-16", "fio's random 4 KiB writes to a volume, 16 in flight",
+	{ "nbd-put-16", "fio's random 4 KiB writes to a volume over shm, 16 in flight",
 	  IOPS(plain, WRITES_16), AT_LEAST(0.7) },
-	{ "nbd-read-16", "Its reads", IOPS(plain, READS_16), AT_LEAST(0.7) },
-	{ "nbd-write-1", "Its writes, one at a time", IOPS(plain, WRITES_1), AT_LEAST(0.7) },
-	{ "nbd-read-1", "Its reads, one at a time", IOPS(plain, READS_1), AT_LEAST(0.7) },
-	{ "nbd-history-write-16", "Writes to a volume with history, 16 in flight",
+	{ "nbd-get-16", "Its reads", IOPS(plain, READS_16), AT_LEAST(0.7) },
+	{ "nbd-put-1", "Its writes, one at a time", IOPS(plain, WRITES_1), AT_LEAST(0.7) },
+	{ "nbd-get-1", "Its reads, one at a time", IOPS(plain, READS_1), AT_LEAST(0.7) },
+	{ "nbd-file-put-16", "Writes to a volume in a store within nbdkit, 16 in flight",
+	  IOPS(embedded, WRITES_16), AT_LEAST(0.7) },
+	{ "nbd-file-get-16", "Its reads", IOPS(embedded, READS_16), AT_LEAST(0.7) },
+	{ "nbd-cdp-put-16", "Writes to a volume with history, 16 in flight",
 	  IOPS(history, WRITES_16), AT_LEAST(0.4) },
-	{ "nbd-history-read-16", "Its reads", IOPS(history, READS_16), AT_LEAST(0.4) },
-	{ "nbd-history-write-1", "Its writes, one at a time", IOPS(history, WRITES_1), AT_LEAST(0.4) },
-	{ "nbd-history-read-1", "Its reads, one at a time", IOPS(history, READS_1), AT_LEAST(0.4) },
+	{ "nbd-cdp-get-16", "Its reads", IOPS(history, READS_16), AT_LEAST(0.4) },
+	{ "nbd-cdp-put-1", "Its writes, one at a time", IOPS(history, WRITES_1), AT_LEAST(0.4) },
+	{ "nbd-cdp-get-1", "Its reads, one at a time", IOPS(history, READS_1), AT_LEAST(0.4) },
 };
 
 /* clang-format on */

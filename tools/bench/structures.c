@@ -73,6 +73,16 @@ static void fence_fully(void)
 #endif
 }
 
+/* Lets no later load start until the earlier ones are done. */
+static void fence_loads(void)
+{
+#ifdef __x86_64__
+	__builtin_ia32_lfence();
+#else
+	atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
 static int outcome(int rc)
 {
 	if (interrupted)
@@ -201,7 +211,7 @@ static int table_miss(void *arg)
 	int rc = pmkv_table_get(rig->table, &key, NULL);
 
 	/* There is no answer to depend on, only a branch, which the CPU would guess. */
-	fence_fully();
+	fence_loads();
 	return rc ? 0 : complain("the table has invented a key");
 }
 
