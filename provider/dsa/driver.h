@@ -22,6 +22,7 @@
 #define INLINE_BYTES_MAX 1024U
 #define CQ_ENTRIES_MAX	 1048576
 #define RD_ATOMICS_MAX	 255
+#define SEND_BYTES_MAX	 (128 * KIB)
 
 enum range_kind {
 	RANGE_FREE,
@@ -29,8 +30,7 @@ enum range_kind {
 	RANGE_REGION,
 };
 
-/* What a local key or a tag names. An access needs no other line of memory, if its name is short.
- */
+/* What a local key or a tag names. If its name is short, an access needs no other line. */
 struct range {
 	struct pd *pd;
 	uint64_t start;
@@ -160,8 +160,9 @@ struct context {
 	struct pmkv_conn *conn; /* NULL until the first request */
 	char *uri;
 	LIST_HEAD(, pool) pools;
-	TAILQ_HEAD(, qp) busy; /* those with sends that have not been retired */
-	uint32_t calls;	       /* submitted and not yet collected */
+	TAILQ_HEAD(, qp) busy;	   /* those with sends that have not been retired */
+	uint32_t calls;		   /* submitted and not yet collected */
+	const struct work *outrun; /* an atomic that a write has made start again, or NULL */
 
 	/* The thread that stands in for a program that does not poll. */
 	pthread_t thread;
@@ -280,6 +281,7 @@ void qp_set_busy(struct qp *qp, bool busy);
 bool qp_advance(struct qp *qp);
 
 /* work.c */
+bool work_gives_way(const struct work *work);
 bool work_start(struct work *work);
 void works_submit(struct context *context, struct pmkv_op *const *ops, size_t count);
 void work_returned(struct work *work);

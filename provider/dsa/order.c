@@ -116,6 +116,8 @@ static bool may_start(const struct qp *qp, const struct work *work)
 
 	if (qp->halted || (work->opcode == IBV_WR_SEND && qp->reply))
 		return false;
+	if (unlikely(qp->pd->context->outrun) && work_gives_way(work))
+		return false;
 	return !in_flight || (in_flight < OVERLAP_MAX && qp->overlapping &&
 			      !(work->flags & IBV_SEND_FENCE) && overlaps(work));
 }

@@ -6,8 +6,11 @@
 #include "base/error.h"
 #include "driver.h"
 
-static_assert(sizeof(struct pmkv_dsa_request) == 304, "the request has changed");
+#define OPEN_FLAGS (PMKV_CREATE | PMKV_EXCL | PMKV_RDONLY | PMKV_DSA_RELAXED)
+
+static_assert(sizeof(struct pmkv_dsa_request) == 296, "the request has changed");
 static_assert(sizeof(struct pmkv_dsa_reply) == 1024, "the reply has changed");
+static_assert(sizeof(struct pmkv_dsa_pool) == 272, "a listed pool has changed");
 
 struct exchange {
 	struct pd *pd;
@@ -72,10 +75,10 @@ static int serve_connect(struct exchange *exchange)
 
 static int list_pool(const char *name, uint64_t size, void *arg)
 {
-	struct pmkv_dsa_pool pool = { .total_bytes = size };
+	struct pmkv_dsa_pool pool = { .size = sizeof(pool), .total_bytes = size };
 	struct exchange *exchange = arg;
 
-	if (exchange->reply.length++ < exchange->request.length) {
+	if (exchange->reply.count++ < exchange->request.count) {
 		snprintf(pool.name, sizeof(pool.name), "%s", name);
 		fwrite(&pool, sizeof(pool), 1, exchange->out);
 	}
@@ -127,15 +130,37 @@ static int serve_release(struct exchange *exchange)
 	return 0;
 }
 
+enum part {
+	PART_DATA = 1 << 0,
+	PART_TIMEOUT = 1 << 1,
+	PART_COUNT = 1 << 2,
+	PART_REGION = 1 << 3,
+	PART_TAG = 1 << 4,
+	PART_UNKNOWN = 1 << 5,
+};
+
+/* What a request does not take is refused, so that a later driver can give it a meaning. */
 static const struct {
 	int (*serve)(struct exchange *exchange);
-	unsigned flags;
+	unsigned parts;
+	const char *takes;
 } handlers[] = {
-	[PMKV_DSA_CONNECT] = { serve_connect, 0 },
-	[PMKV_DSA_LIST] = { serve_list, 0 },
-	[PMKV_DSA_OPEN] = { serve_open, PMKV_CREATE | PMKV_EXCL | PMKV_RDONLY | PMKV_DSA_RELAXED },
-	[PMKV_DSA_RELEASE] = { serve_release, 0 },
+	[PMKV_DSA_CONNECT] = { serve_connect, PART_DATA | PART_TIMEOUT, "a URI and timeout_ms" },
+	[PMKV_DSA_LIST] = { serve_list, PART_COUNT, "count" },
+	[PMKV_DSA_OPEN] = { serve_open, PART_DATA | PART_REGION,
+			    "a key, pool, pool_size, length and its four flags" },
+	[PMKV_DSA_RELEASE] = { serve_release, PART_TAG, "tag" },
 };
+
+static unsigned parts_set(const struct exchange *exchange)
+{
+	const struct pmkv_dsa_request *request = &exchange->request;
+	bool region = request->flags || request->length || request->pool_size || *request->pool;
+
+	return (exchange->data_len ? PART_DATA : 0) | (request->timeout_ms ? PART_TIMEOUT : 0) |
+	       (request->count ? PART_COUNT : 0) | (region ? PART_REGION : 0) |
+	       (request->tag ? PART_TAG : 0) | (request->flags & ~OPEN_FLAGS ? PART_UNKNOWN : 0);
+}
 
 static int parse(struct exchange *exchange, const char *message, size_t len)
 {
@@ -146,8 +171,7 @@ static int parse(struct exchange *exchange, const char *message, size_t len)
 		return failure(&exchange->err, -EINVAL,
 			       "the message must start with a whole struct pmkv_dsa_request, "
 			       "whose size is set");
-	for (size_t i = offsetof(struct pmkv_dsa_request, pool) + sizeof(request->pool);
-	     i < request->size; i++) {
+	for (size_t i = sizeof(*request); i < request->size; i++) {
 		if (message[i])
 			return failure(
 				&exchange->err, -E2BIG,
@@ -156,12 +180,12 @@ static int parse(struct exchange *exchange, const char *message, size_t len)
 	if (request->opcode >= ARRAY_SIZE(handlers) || !handlers[request->opcode].serve)
 		return failure(&exchange->err, -EOPNOTSUPP, "the driver does not know request %u",
 			       request->opcode);
-	if (request->flags & ~handlers[request->opcode].flags || request->reserved)
-		return failure(
-			&exchange->err, -EINVAL,
-			"the request sets a flag that it does not take, or its reserved field");
 	exchange->data = message + request->size;
 	exchange->data_len = len - request->size;
+	if (parts_set(exchange) & ~handlers[request->opcode].parts)
+		return failure(&exchange->err, -EINVAL,
+			       "this request takes only %s; zero the rest, and send nothing more",
+			       handlers[request->opcode].takes);
 	return 0;
 }
 
@@ -171,7 +195,7 @@ static int serve(struct exchange *exchange)
 	int rc = handler(exchange);
 
 	/* The daemon may be back, and this was only how its absence was noticed. */
-	if (rc == -ECONNRESET && !(exchange->request.flags & PMKV_EXCL) && !exchange->reply.length)
+	if (rc == -ECONNRESET && !(exchange->request.flags & PMKV_EXCL) && !exchange->reply.count)
 		rc = handler(exchange);
 	return rc;
 }
@@ -194,8 +218,8 @@ int peer_serve(struct qp *qp, const void *message, size_t len)
 		qp->reply = NULL;
 		return ENOMEM;
 	}
-	reply->id = exchange.request.id;
 	if (reply->result) {
+		reply->count = 0;
 		snprintf(reply->message, sizeof(reply->message), "%s", exchange.err.text);
 		qp->reply_len = sizeof(*reply);
 	}

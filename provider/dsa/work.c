@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* One work of a send queue: its checks, the operations that it becomes, and its status. */
+#include <string.h>
+
 #include "driver.h"
 
 static bool is_atomic(const struct work *work)
@@ -11,6 +13,10 @@ static bool is_atomic(const struct work *work)
 /* Returns false, for work_start(). */
 static bool work_end(struct work *work, enum ibv_wc_status status, int error)
 {
+	struct context *context = work->qp->pd->context;
+
+	if (unlikely(context->outrun == work))
+		context->outrun = NULL;
 	free(work->bounce);
 	work->bounce = NULL;
 	work->status = status;
@@ -32,6 +38,7 @@ static void work_fail(struct work *work, int error)
 		break;
 	case ECONNRESET:
 	case ETIMEDOUT:
+	case EPROTO:
 	case ESTALE:
 		work_end(work, IBV_WC_RETRY_EXC_ERR, error);
 		break;
@@ -55,7 +62,7 @@ static bool request_run(struct work *work)
 {
 	const void *message;
 
-	if (work->len > PMKV_DSA_REQUEST_MAX)
+	if (work->len > SEND_BYTES_MAX)
 		return work_end(work, IBV_WC_REM_INV_REQ_ERR, EMSGSIZE);
 	message = local_bytes(work);
 	if (!message || peer_serve(work->qp, message, work->len))
@@ -103,6 +110,20 @@ static bool access_start(struct work *work)
 	else
 		op_read(op, bytes, work->len);
 	return true;
+}
+
+/* An atomic would never end while other queue pairs kept changes to its value in flight. */
+bool work_gives_way(const struct work *work)
+{
+	const struct pmkv_op *atomic = &work->qp->pd->context->outrun->op;
+	struct range *region;
+
+	if (work->opcode == IBV_WR_SEND || work->opcode == IBV_WR_RDMA_READ)
+		return false;
+	region = range_find(work->qp->pd, work->tag, RANGE_REGION);
+	return region && region->pool->handle == atomic->pool &&
+	       region->name_len == atomic->key_len &&
+	       !memcmp(region_name(region), atomic->key, atomic->key_len);
 }
 
 /* Returns true if its operation is ready to be submitted, and false if it is done. */
@@ -162,10 +183,12 @@ void works_submit(struct context *context, struct pmkv_op *const *ops, size_t co
  */
 static bool atomic_step(struct work *work)
 {
+	struct context *context = work->qp->pd->context;
 	struct pmkv_op *op = &work->op;
 	bool adds = work->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 
 	if (op->result == -ECANCELED) {
+		context->outrun = context->outrun ?: work;
 		op_read(op, &work->found, sizeof(work->found));
 		return true;
 	}

@@ -202,6 +202,38 @@ static void many_queue_pairs_share_a_connection(void **state)
 	assert_int_equal(ibv_destroy_cq(cq), 0);
 }
 
+/* Each write gives the value a new version, and there is always one in flight. */
+static void an_atomic_ends_amid_the_writes_of_another_pair(void **state)
+{
+	struct ibv_cq *cq = ibv_create_cq(dev.context, DEPTH, NULL, NULL, 0);
+	struct work addition = add(0, 1, local.words), write;
+	struct ibv_qp *writer = qp_new(cq);
+	unsigned writes = 0;
+	struct ibv_wc wc;
+
+	dev.tag = region_open(KEY, PMKV_DSA_RELAXED, 0);
+	write = modelled_write(8, 8, 1);
+	model_set(0, model_word(0) + 1);
+	if (!target.embedded)
+		daemon_freeze();
+	for (int i = 0; i < DEPTH; i++) {
+		assert_int_equal(post(writer, &write, 1), 0);
+		if (!i)
+			assert_int_equal(post(dev.qp, &addition, 1), 0);
+	}
+	if (!target.embedded)
+		kill(rig.daemon, SIGCONT);
+	while (!ibv_poll_cq(dev.cq, 1, &wc)) {
+		assert_int_equal(next_wc(cq).status, IBV_WC_SUCCESS);
+		assert_int_equal(post(writer, &write, 1), 0);
+		assert_in_range(++writes, 0, 8 * DEPTH);
+	}
+	assert_int_equal(wc.status, IBV_WC_SUCCESS);
+	for (int i = 0; i < DEPTH; i++)
+		assert_int_equal(next_wc(cq).status, IBV_WC_SUCCESS);
+	assert_int_equal(ibv_destroy_qp(writer) || ibv_destroy_cq(cq), 0);
+}
+
 int test_access(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -213,6 +245,7 @@ int test_access(void)
 		DSA_TEST(a_memory_region_may_have_addresses_of_its_own),
 		DSA_TEST(an_empty_transfer_needs_no_tag),
 		DSA_TEST(many_queue_pairs_share_a_connection),
+		DSA_TEST(an_atomic_ends_amid_the_writes_of_another_pair),
 	};
 
 	return cmocka_run_group_tests_name("access", tests, NULL, NULL);

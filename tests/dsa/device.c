@@ -269,14 +269,12 @@ struct work request_send(struct pmkv_dsa_request request, const void *data, size
 
 int ask(struct pmkv_dsa_request request, const char *data)
 {
-	request.id = pick(UINT32_MAX);
 	assert_int_equal(post_receive(dev.qp, sge_of(&local.reply,
 						     sizeof(local.reply) + sizeof(local.pools))),
 			 0);
 	run(request_send(request, data, strlen(data)));
 	expect(IBV_WC_SUCCESS, IBV_WC_RECV);
 	assert_int_equal(local.reply.size, sizeof(local.reply));
-	assert_int_equal(local.reply.id, request.id);
 	assert_int_equal(!local.reply.result, !local.reply.message[0]);
 	return local.reply.result;
 }

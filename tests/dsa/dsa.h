@@ -19,10 +19,12 @@
 #define INLINE_BYTES 64
 #define POOLS_LISTED 4
 
+#define SEND_BYTES_MAX (128 * KIB)
+
 /* All of it is in one memory region. */
 struct local {
 	struct pmkv_dsa_request request;
-	char data[PMKV_DSA_REQUEST_MAX];
+	char data[SEND_BYTES_MAX];
 	struct pmkv_dsa_reply reply;
 	struct pmkv_dsa_pool pools[POOLS_LISTED];
 	uint64_t words[DEPTH];

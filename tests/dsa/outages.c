@@ -140,6 +140,29 @@ static void a_completion_waits_for_the_disk(void **state)
 	snapshot_free(&files);
 }
 
+static bool add_afresh(void)
+{
+	setenv("CMOCKA_TEST_ABORT", "1", 1); /* or a failure would go on to the next test */
+	dev = (struct device){ 0 };
+	device_reopen(0);
+	run(add(0, 1, local.words));
+	device_close();
+	return true;
+}
+
+static void a_child_opens_the_device_afresh(void **state)
+{
+	struct work write = modelled_write(8, 100000, 1);
+	uint64_t word;
+
+	assert_int_equal(post(dev.qp, &write, 1), 0);
+	assert_true(in_child(add_afresh));
+	expect(IBV_WC_SUCCESS, IBV_WR_RDMA_WRITE);
+	memcpy(&word, model, sizeof(word));
+	run(add(0, UINT64_MAX, local.words));
+	assert_int_equal(local.words[0], word + 1);
+}
+
 int test_outages(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -147,6 +170,7 @@ int test_outages(void)
 		DSA_TEST(the_daemon_dies_and_returns),
 		DSA_TEST(a_sleeper_hears_of_the_daemon),
 		DSA_TEST(memory_is_given_back_only_when_it_is_left_alone),
+		DSA_TEST(a_child_opens_the_device_afresh),
 	};
 	const struct CMUnitTest on_disk[] = { DSA_TEST(a_completion_waits_for_the_disk) };
 

@@ -72,12 +72,13 @@ static void pools_are_listed(void **state)
 {
 	assert_ok(ask(OPEN(.pool = "another", .flags = PMKV_CREATE, .pool_size = 2 * MIB), "k"));
 	memset(local.pools, 0, sizeof(local.pools));
-	assert_ok(ask(REQUEST(.opcode = PMKV_DSA_LIST, .length = 1), ""));
-	assert_int_equal(local.reply.length, 2);
+	assert_ok(ask(REQUEST(.opcode = PMKV_DSA_LIST, .count = 1), ""));
+	assert_int_equal(local.reply.count, 2);
+	assert_int_equal(local.pools[0].size, sizeof(local.pools[0]));
 	assert_string_equal(local.pools[0].name, "another");
 	assert_int_equal(local.pools[0].total_bytes, 2 * MIB);
 	assert_string_equal(local.pools[1].name, "");
-	assert_ok(ask(REQUEST(.opcode = PMKV_DSA_LIST, .length = POOLS_LISTED), ""));
+	assert_ok(ask(REQUEST(.opcode = PMKV_DSA_LIST, .count = POOLS_LISTED), ""));
 	assert_string_equal(local.pools[1].name, POOL_NAME);
 }
 
@@ -117,14 +118,37 @@ static void a_malformed_request_gets_words(void **state)
 	assert_rc(ask(OPEN(.pool = POOL_NAME, .flags = PMKV_CREATE | PMKV_RDONLY), KEY), -EINVAL);
 	assert_rc(ask(OPEN(.pool = POOL_NAME, .flags = PMKV_CREATE, .length = UINT64_MAX), "k"),
 		  -E2BIG);
-	assert_rc(ask(OPEN(.pool = POOL_NAME, .reserved = 1), KEY), -EINVAL);
 	assert_rc(ask(OPEN(.pool = POOL_NAME, .size = 8), KEY), -EINVAL);
 	assert_rc(ask(OPEN(.pool = POOL_NAME, .size = UINT32_MAX), KEY), -EINVAL);
 	assert_rc(ask(OPEN(.pool = POOL_NAME, .size = sizeof(unended) + 1), KEY), -E2BIG);
 	assert_rc(ask(REQUEST(.opcode = 0), ""), -EOPNOTSUPP);
 	assert_rc(ask(REQUEST(.opcode = UINT32_MAX), ""), -EOPNOTSUPP);
-	assert_fault(transfer(IBV_WR_SEND, 0, local.bytes, PMKV_DSA_REQUEST_MAX + 1),
+	assert_fault(transfer(IBV_WR_SEND, 0, local.bytes, SEND_BYTES_MAX + 1),
 		     IBV_WC_REM_INV_REQ_ERR, EMSGSIZE);
+}
+
+static void a_request_sets_only_what_it_takes(void **state)
+{
+	const struct pmkv_dsa_request strays[] = {
+		{ .timeout_ms = 1 },	  { .count = 1 },  { .tag = 1 },
+		{ .length = 1 },	  { .pool = "p" }, { .pool_size = 1 },
+		{ .flags = PMKV_RDONLY },
+	};
+	const uint32_t takers[] = { PMKV_DSA_CONNECT, PMKV_DSA_LIST, PMKV_DSA_RELEASE };
+
+	for (size_t i = 0; i < ARRAY_SIZE(strays); i++) {
+		struct pmkv_dsa_request request = strays[i];
+
+		for (request.opcode = 1; request.opcode <= PMKV_DSA_RELEASE; request.opcode++) {
+			if (request.opcode == (i < ARRAY_SIZE(takers) ? takers[i] : PMKV_DSA_OPEN))
+				continue;
+			assert_rc(ask(request, ""), -EINVAL);
+			assert_said("takes only");
+		}
+	}
+	assert_rc(ask(REQUEST(.opcode = PMKV_DSA_LIST), "prefix"), -EINVAL);
+	assert_rc(ask(REQUEST(.opcode = PMKV_DSA_RELEASE, .tag = dev.tag), KEY), -EINVAL);
+	run(modelled_write(0, 8, 1));
 }
 
 static void a_reply_waits_for_its_receive(void **state)
@@ -146,7 +170,7 @@ static void a_reply_waits_for_its_receive(void **state)
 	assert_int_equal(wc.status, IBV_WC_SUCCESS);
 	assert_int_equal(wc.opcode, IBV_WC_RECV);
 	assert_int_equal(wc.byte_len, sizeof(local.reply));
-	assert_int_equal(local.reply.length, 1);
+	assert_int_equal(local.reply.count, 1);
 	expect(IBV_WC_SUCCESS, IBV_WR_SEND);
 
 	assert_int_equal(post_receive(dev.qp, sge_of(&local.reply, sizeof(local.reply) - 1)), 0);
@@ -161,9 +185,13 @@ static void a_reply_waits_for_its_receive(void **state)
 int test_requests(void)
 {
 	const struct CMUnitTest tests[] = {
-		DSA_TEST(the_store_is_chosen_once),	 DSA_TEST(a_value_is_opened_or_created),
-		DSA_TEST(each_key_has_its_own_region),	 DSA_TEST(pools_are_listed),
-		DSA_TEST(a_release_lets_the_pool_go),	 DSA_TEST(a_malformed_request_gets_words),
+		DSA_TEST(the_store_is_chosen_once),
+		DSA_TEST(a_value_is_opened_or_created),
+		DSA_TEST(each_key_has_its_own_region),
+		DSA_TEST(pools_are_listed),
+		DSA_TEST(a_release_lets_the_pool_go),
+		DSA_TEST(a_malformed_request_gets_words),
+		DSA_TEST(a_request_sets_only_what_it_takes),
 		DSA_TEST(a_reply_waits_for_its_receive),
 	};
 
