@@ -105,7 +105,7 @@ static int request_send(struct request *request, const char *path, cJSON **reply
 
 static int visit_pair(struct etcd *etcd, const cJSON *pair, etcd_visit_fn *visit, void *arg)
 {
-	size_t prefix_len = strlen(etcd->prefix), key_len, len;
+	size_t prefix_len = strlen(etcd->prefix), key_len = 0, len = 0;
 	char *key = base64_decode(text_of(pair, "key") ?: "", &key_len);
 	char *text = base64_decode(text_of(pair, "value") ?: "", &len);
 	cJSON *value = text ? cJSON_ParseWithLength(text, len) : NULL;
