@@ -161,11 +161,13 @@ static void owner_post(struct link *link, const struct step *step, struct pv_wr 
 
 static void owner_forget(struct link *link, uint32_t i)
 {
-	if (!link->regions[i].bytes)
+	void *bytes = link->regions[i].bytes;
+
+	if (!bytes)
 		return;
-	require(i || !memcmp(link->regions[i].bytes, noise(REGION_SALT), region_bytes[i]));
+	require(i || !memcmp(bytes, noise(REGION_SALT), region_bytes[i]));
 	pv_deregister(link->ep, &link->regions[i].mr);
-	free(link->regions[i].bytes);
+	free(bytes);
 	link->regions[i].bytes = NULL;
 }
 
