@@ -94,8 +94,7 @@ static void nodes_announce(struct agent *agent)
 	const struct agent_opts *opts = &agent->opts;
 	struct node *node;
 
-	RB_FOREACH(node, nodes, &agent->cluster->nodes)
-	{
+	RB_FOREACH(node, nodes, &agent->cluster->nodes) {
 		if (node->announced == node->alive)
 			continue;
 		if (node->announced)

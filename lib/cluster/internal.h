@@ -35,7 +35,8 @@ struct node {
 	char name[PMKV_NODE_NAME_MAX + 1];
 	bool added;
 	uint64_t alive;	    /* the revision at which it registered, or 0 */
-	uint64_t announced; /* agent.c's: that, as the plugins know it */
+	uint64_t met;	    /* the last of those that was not 0 */
+	uint64_t announced; /* agent.c's: alive, as the plugins know it */
 	uint32_t shard_count;
 	RB_ENTRY(node) entry;
 	struct link *links[NODE_SHARDS_MAX];

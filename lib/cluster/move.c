@@ -87,8 +87,7 @@ static int members_unattended(struct move *move)
 {
 	const struct candidate *member;
 
-	for_each_member(member, move)
-	{
+	for_each_member(member, move) {
 		if (member->seat.state.flags & REPLICA_ATTENDED)
 			return failure(
 				&move->cluster->err, -EBUSY,
@@ -112,19 +111,22 @@ static int unavailable(struct move *move, const char *why)
  *
  * So has a member that restarted, unless its disk is an old copy. That would be behind
  * another, so it takes two, or an answer from every member that is still in the cluster.
+ *
+ * Each attempt starts at another member, so that a damaged one is not always the source.
+ * With @any, the positions are still rising, and tell nothing.
  */
-static int source_choose(struct move *move)
+static int source_choose(struct move *move, bool any)
 {
-	struct candidate *member, *live = NULL, *restarted = NULL;
-	uint32_t holders = 0, absent = 0;
+	uint32_t count = move->record.members.count, holders = 0, absent = 0;
+	struct candidate *live = NULL, *restarted = NULL;
 
-	for_each_member(member, move)
-	{
+	for (uint32_t i = 0; i < count; i++) {
+		struct candidate *member = &move->candidates[(move->record.claimed + i) % count];
 		uint64_t position = member->seat.state.position;
 
 		holders += member->holds;
 		absent += !member->answered && member->seat.link->node->added;
-		if (is_live(member) && (!live || position < live->seat.state.position))
+		if (is_live(member) && (!live || (!any && position < live->seat.state.position)))
 			live = member;
 		if (member->holds && (!restarted || position > restarted->seat.state.position))
 			restarted = member;
@@ -179,12 +181,12 @@ static int members_choose(struct move *move, bool homeward)
 
 	if (move->source)
 		choose(move, move->source, layout->replicas);
-	for_each_member(member, move)
-	{
+	for_each_member(member, move) {
 		if (is_live(member))
 			choose(move, member, layout->replicas);
 	}
-	for_each_member(member, move) choose(move, member, layout->minimum);
+	for_each_member(member, move)
+		choose(move, member, layout->minimum);
 	rc = rc ?: homes_choose(move, layout->minimum);
 	if (!rc && move->places.count < layout->minimum)
 		return unavailable(move, "has fewer replicas within reach than its minimum");
@@ -217,8 +219,7 @@ static int plan(struct move *move, bool *working)
 	if (rc)
 		return rc;
 	*working = move->record.epoch;
-	for_each_member(member, move)
-	{
+	for_each_member(member, move) {
 		const struct replica_state *state = &member->seat.state;
 
 		*working &= in_force(state, move->record.epoch);
@@ -231,7 +232,7 @@ static int plan(struct move *move, bool *working)
 	if (intent->writer && intent->writer != move->record.writer && !intent->take_over)
 		rc = members_unattended(move);
 
-	rc = rc ?: source_choose(move)
+	rc = rc ?: source_choose(move, *working && intent->homeward)
 		?: members_choose(move, !move->record.epoch || (*working && intent->homeward));
 	if (!rc && intent->homeward)
 		rc = movers_await(move); /* now the newcomers' too */
@@ -364,7 +365,7 @@ static int move_run(struct move *move)
 
 	/* Only now do the positions stand still. A source that was copied from must stay it. */
 	if (!approached)
-		rc = source_choose(move);
+		rc = source_choose(move, false);
 	else if (!is_live(move->source))
 		rc = failure(&move->cluster->err, -EAGAIN, "a plugin failed during the copy");
 	return rc ?: install(move, &position) ?: commit(move, position);

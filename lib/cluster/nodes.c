@@ -79,14 +79,22 @@ static void loading_begin(struct loading *loading)
 	struct node *node;
 
 	if (!loading->begun) {
-		RB_FOREACH(node, nodes, &loading->cluster->nodes)
-		{
+		RB_FOREACH(node, nodes, &loading->cluster->nodes) {
 			node->alive = 0;
 			node->added = false;
 		}
 		loading->cluster->alive_sum = 0;
 	}
 	loading->begun = true;
+}
+
+/* One that has registered anew is worth trying at once. */
+static void node_meet(struct pmkv_cluster *cluster, struct node *node, uint64_t alive)
+{
+	for (uint32_t i = 0; node->met != alive && i < node->shard_count; i++)
+		node->links[i]->retry_ns = 0;
+	node->met = node->alive = alive;
+	cluster->alive_sum += alive;
 }
 
 /* The keys are nodes/NAME/added, alive and shards. */
@@ -105,7 +113,7 @@ static int node_read(const struct etcd_entry *entry, void *arg)
 	if (!strcmp(what, "added"))
 		first->node->added = true;
 	else if (!strcmp(what, "alive"))
-		loading->cluster->alive_sum += first->node->alive = entry->modified;
+		node_meet(loading->cluster, first->node, entry->modified);
 	else if (!strcmp(what, "shards"))
 		return shards_read(loading->cluster, first->node, entry->value);
 	return 0;
@@ -143,8 +151,10 @@ void nodes_free(struct pmkv_cluster *cluster)
 static int link_down(struct pmkv_cluster *cluster, struct link *link, int rc)
 {
 	link->fault = cluster->err;
-	link->retry_ns = monotonic_ns() +
-			 (rc == -ETIMEDOUT ? SILENCES_REST * cluster->silence_ns : REFUSED_REST_NS);
+	if (rc == -ETIMEDOUT)
+		link->retry_ns = monotonic_ns() + SILENCES_REST * cluster->silence_ns;
+	else if (!link->conn) /* a connection that has closed may be from before a restart */
+		link->retry_ns = monotonic_ns() + REFUSED_REST_NS;
 	/* The next use connects afresh, and so to its latest address. Its handles go stale. */
 	pmkv_disconnect(link->conn);
 	link->conn = NULL;

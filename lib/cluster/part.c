@@ -125,8 +125,11 @@ int part_ready(struct part *part, bool write, struct retry *retry)
 
 		if (!bound || is_denied(bound))
 			return bound;
+		/* Before a writer drops a member that has only moved. */
+		if (bound == -EHOSTUNREACH && look_around(part, 0))
+			return -ESTALE;
 		rc = follow(part, write);
-		if (rc == -EHOSTUNREACH || (rc == -EAGAIN && bound == -EHOSTUNREACH))
+		if (rc == -EHOSTUNREACH && bound != -EHOSTUNREACH)
 			rc = look_around(part, rc);
 	} while (retry_after(retry, &rc));
 	return rc;

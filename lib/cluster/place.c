@@ -29,8 +29,7 @@ uint32_t nodes_added(struct pmkv_cluster *cluster, uint32_t *shards)
 	uint32_t count = 0;
 
 	*shards = 0;
-	RB_FOREACH(node, nodes, &cluster->nodes)
-	{
+	RB_FOREACH(node, nodes, &cluster->nodes) {
 		count += shards_offered(node) > 0;
 		*shards += shards_offered(node);
 	}
@@ -163,8 +162,7 @@ int layout_plan(struct layout *layout)
 	plan.links = calloc(shards, sizeof(struct link *));
 	if (!plan.links)
 		return no_memory(cluster);
-	RB_FOREACH(node, nodes, &cluster->nodes)
-	{
+	RB_FOREACH(node, nodes, &cluster->nodes) {
 		for (uint32_t i = 0; i < shards_offered(node); i++) {
 			node->links[i]->load = 0;
 			plan.links[plan.count++] = node->links[i];

@@ -116,7 +116,7 @@ static void holding_wipe(struct pass *pass, const struct holding *holding, uint6
 	rc = rc ?: link_connect(pass->cluster, seat.link)
 		?: seat_result(&seat, pmkv_pool_delete(seat.link->conn, holding->name));
 	if (rc)
-		postpone(pass, rc);
+		postpone(pass, rc == -EFENCED ? -EBUSY : rc);
 	else
 		pass->tender->opts->log(LOG_INFO, "cluster: wiped the former replica \"%s\"",
 					holding->name);
@@ -134,7 +134,7 @@ static void strays_wipe(struct pass *pass, const struct layout *layout,
 		if (records[holding->index].epoch &&
 		    !places_have(&records[holding->index].members, holding->link) &&
 		    !places_have(&layout->homes[holding->index], holding->link))
-			holding_wipe(pass, holding, records[holding->index].epoch);
+			holding_wipe(pass, holding, records[holding->index].claimed);
 	}
 }
 
@@ -266,6 +266,9 @@ void tend(struct tender *tender)
 		postpone(&pass, rc);
 	tender->rest_ns =
 		monotonic_ns() + REST_NS * pass.partitions * nodes_added(pass.cluster, &shards);
+	/* A failed copy has changed etcd by its claim, which is no cause to try again at once. */
+	if (*tender->trouble.text)
+		tender->rest_ns = MAX(tender->rest_ns, tender->again_ns);
 	if (tender->sweeping || !tender->sweep_ns)
 		tender->sweep_ns = monotonic_ns() + SWEEP_SILENCES * pass.cluster->silence_ns;
 

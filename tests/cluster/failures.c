@@ -64,6 +64,30 @@ static void etcd_is_not_on_the_data_path(void **state)
 	pmkv_cluster_pool_close(pool);
 }
 
+static void a_node_may_return_at_another_address(void **state)
+{
+	struct pmkv_cluster *cluster = cluster_connect(0);
+	struct pmkv_cluster_pool *pool;
+	uint64_t epochs;
+
+	pmkv_cluster_pool_close(pool_create(3, 2, 0));
+	assert_ok(pmkv_cluster_pool_open(cluster, POOL, 0, &pool));
+	node_stop(C);
+	put_range(pool, 0, KEYS, 50, 0);
+	epochs = census_take().epochs;
+	rig.port++;
+	host_start(C);
+	assert_soon(census_take().epochs > epochs && census_take().settled == 2);
+
+	/* No daemon can take it in again if the writer drops it. */
+	for (enum host node = A; node <= C; node++)
+		cut(node, ETCD);
+	put_range(pool, 0, KEYS, 50, 1);
+	assert_int_equal(census_take().members[C], 2);
+	pmkv_cluster_pool_close(pool);
+	pmkv_cluster_disconnect(cluster);
+}
+
 static bool node_has(enum host node, const char *key)
 {
 	struct pmkv_conn *conn = node_connect(node);
@@ -125,6 +149,7 @@ int test_failures(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(work_goes_on_down_to_the_minimum),
+		TEST(a_node_may_return_at_another_address),
 		TEST(etcd_is_not_on_the_data_path),
 		TEST(a_write_on_some_replicas_is_settled_on_all),
 	};

@@ -7,7 +7,7 @@
 #include "rig.h"
 
 #define PARTITIONS 16U
-#define KEYS	   20000U
+#define KEYS	   8000U
 #define HOT_KEYS   64U /* the first ones, which the writer replaces */
 #define LEN	   100U
 

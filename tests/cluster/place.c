@@ -55,8 +55,7 @@ static void assert_even(const struct layout *layout)
 
 	nodes_added(layout->cluster, &shards);
 	mean = layout->partitions * layout->replicas / shards;
-	RB_FOREACH(node, nodes, &layout->cluster->nodes)
-	{
+	RB_FOREACH(node, nodes, &layout->cluster->nodes) {
 		for (uint32_t i = 0; node->added && i < node->shard_count; i++)
 			assert_in_range(node->links[i]->load, mean - 1, mean + 2);
 	}

@@ -106,10 +106,10 @@ static void host_exec(enum host host)
 	snprintf(text, sizeof(text),
 		 "{\"cluster\": {\"group\": \"g%u\", \"name\": \"%s\", \"addr\": \"10.0.%u.2\","
 		 "\"etcd\": \"etcd://10.0.4.2\", \"lease_seconds\": %u, \"silence_ms\": %u},"
-		 "\"shards\": [{\"data\": \"%s\", \"listen\": [\"tcp://0.0.0.0\"],"
+		 "\"shards\": [{\"data\": \"%s\", \"listen\": [\"tcp://0.0.0.0:%u\"],"
 		 "\"ado_plugins\": [\"%s\", \"%s\"], \"ado_params\": {\"node\": \"%s\"}}]}",
 		 groups, host_name(host), host, rig.lease_seconds, rig.silence_ms, host_name(host),
-		 rig.tally, rig.cdp, host_name(host));
+		 rig.port, rig.tally, rig.cdp, host_name(host));
 	if (host != ETCD)
 		execl(rig.pmkvd, "pmkvd", "--insecure", "--config", text, (char *)NULL);
 	perror("exec");
@@ -196,6 +196,7 @@ void rig_close(void)
 int rig_setup(void **state)
 {
 	snprintf(rig.uri, sizeof(rig.uri), "etcd://10.0.4.2/g%u", ++groups);
+	rig.port = 11911;
 	if (!rig.pids[ETCD])
 		host_start(ETCD);
 	host_await(ETCD);

@@ -43,6 +43,7 @@ struct rig {
 	char uri[64];
 	uint32_t lease_seconds;
 	uint32_t silence_ms;
+	uint32_t port; /* of the nodes that start from now on */
 	pid_t pids[HOSTS];
 	struct pmkv_cluster *cluster; /* the test's own, which no cut affects */
 };
