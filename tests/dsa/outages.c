@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* What a daemon, its disk and its other clients can do to a region. */
+#include <arpa/inet.h>
+#include <poll.h>
 #include <pthread.h>
 
 #include "../client/shim.h"
@@ -140,6 +142,62 @@ static void a_completion_waits_for_the_disk(void **state)
 	snapshot_free(&files);
 }
 
+static struct {
+	int listener;
+	int daemon;
+	_Atomic bool garbles;
+} relay;
+
+/* Until either side hangs up. */
+static void *relay_run(void *unused)
+{
+	struct pollfd fds[] = { { accept(relay.listener, NULL, NULL), POLLIN, 0 },
+				{ relay.daemon, POLLIN, 0 } };
+	char bytes[4096];
+
+	while (poll(fds, ARRAY_SIZE(fds), -1) > 0) {
+		bool from_daemon = fds[1].revents;
+		ssize_t len = read(fds[from_daemon].fd, bytes, sizeof(bytes));
+
+		if (from_daemon && relay.garbles)
+			memset(bytes, 0xff, sizeof(bytes));
+		if (len <= 0 || send(fds[!from_daemon].fd, bytes, len, MSG_NOSIGNAL) != len)
+			break;
+	}
+	close(fds[0].fd);
+	return NULL;
+}
+
+/* The write has happened, so it must not be reported as refused. */
+static void the_daemon_breaks_the_protocol(void **state)
+{
+	struct sockaddr_in addr = { .sin_family = AF_INET,
+				    .sin_port = htons(strtoul(strrchr(rig.uri, ':') + 1, NULL, 10)),
+				    .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	socklen_t len = sizeof(addr);
+	pthread_t thread;
+	char uri[64];
+
+	relay.daemon = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	relay.listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	assert_return_code(connect(relay.daemon, &addr, len), errno);
+	addr.sin_port = 0;
+	assert_false(bind(relay.listener, &addr, len) || listen(relay.listener, 1) ||
+		     getsockname(relay.listener, &addr, &len));
+	assert_int_equal(pthread_create(&thread, NULL, relay_run, NULL), 0);
+	snprintf(uri, sizeof(uri), "tcp://127.0.0.1:%u", ntohs(addr.sin_port));
+
+	device_close();
+	device_open();
+	assert_ok(ask((struct pmkv_dsa_request){ .opcode = PMKV_DSA_CONNECT }, uri));
+	dev.tag = region_open(KEY, 0, 0);
+	relay.garbles = true;
+	assert_fault(modelled_write(0, 8, 1), IBV_WC_RETRY_EXC_ERR, EPROTO);
+	pthread_join(thread, NULL);
+	close(relay.listener);
+	close(relay.daemon);
+}
+
 static bool add_afresh(void)
 {
 	setenv("CMOCKA_TEST_ABORT", "1", 1); /* or a failure would go on to the next test */
@@ -173,7 +231,10 @@ int test_outages(void)
 		DSA_TEST(a_child_opens_the_device_afresh),
 	};
 	const struct CMUnitTest on_disk[] = { DSA_TEST(a_completion_waits_for_the_disk) };
+	const struct CMUnitTest on_tcp[] = { DSA_TEST(the_daemon_breaks_the_protocol) };
+	bool is_tcp = !strcmp(target.scheme, "tcp");
 
 	return cmocka_run_group_tests_name("outages", tests, NULL, NULL) +
+	       (is_tcp ? cmocka_run_group_tests_name("tcp", on_tcp, NULL, NULL) : 0) +
 	       (target.on_disk ? cmocka_run_group_tests_name("disk", on_disk, NULL, NULL) : 0);
 }
