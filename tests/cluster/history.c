@@ -212,7 +212,7 @@ void client_main(uint32_t number, uint64_t seed)
 			step();
 		/* Bursts, so that reads meet writes in flight while the machine stays mostly idle.
 		 */
-		if (monotonic_ns() / NS_PER_MS % 20 > 4)
+		if (monotonic_ns() / NS_PER_MS % 20 > 2)
 			usleep(1000 * (20 - monotonic_ns() / NS_PER_MS % 20));
 	}
 }

@@ -30,7 +30,7 @@ foreach name, run : {
     find_program('unshare'),
     args: ['--map-root-user', run[0], pmkvd, tally, cdp, run[1]],
     depends: pmkv_ado,
-    suite: ['cluster'] + (name.startswith('long') ? ['long'] : []),
+    suite: ['cluster'] + (name.startswith('long') or (sanitized and name == 'suite') ? ['long'] : []),
     timeout: 600,
   )
 endforeach

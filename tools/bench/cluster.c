@@ -278,9 +278,9 @@ static const struct subject cluster_subject = {
 static const struct stage nodes = { .subject = &cluster_subject, .scale = 0.1 };
 
 #define EACH(...) { \
-	[1] = { { &nodes, __VA_ARGS__ }, .replicas = 1 }, \
-	[2] = { { &nodes, __VA_ARGS__ }, .replicas = 2 }, \
-	[3] = { { &nodes, __VA_ARGS__ }, .replicas = 3 } }
+	[1] = { { &nodes, __VA_ARGS__, .rounds_max = 7 }, .replicas = 1 }, \
+	[2] = { { &nodes, __VA_ARGS__, .rounds_max = 7 }, .replicas = 2 }, \
+	[3] = { { &nodes, __VA_ARGS__, .rounds_max = 7 }, .replicas = 3 } }
 
 static const struct cluster_probe
 	updates[] = EACH(measure_updates, PUT(1)),
@@ -290,20 +290,19 @@ static const struct cluster_probe
 	killed = { { &nodes, measure_failover, SLOW }, .signo = SIGKILL },
 	hung = { { &nodes, measure_failover, SLOW }, .signo = SIGSTOP };
 
-#define ALONE(p)   ONE(UNIT_PER_S, &(p)[1].probe, OPS_PER_S)
 #define WITH(p, n) RATES(&(p)[n].probe, &(p)[1].probe), .against = "1 replica"
 
 /* The fail-overs come last, since they take the pool from the first writer. */
 static const struct row rows[] = {
-	{ "cluster-cdp-1", "CDP updates in a cluster, one at a time", ALONE(updates) },
-	{ "cluster-cdp-2", "With 2 replicas", WITH(updates, 2) },
-	{ "cluster-cdp-3", "With 3 replicas", WITH(updates, 3) },
-	{ "cluster-put-1", "Puts in a cluster, one at a time", ALONE(lone_puts) },
-	{ "cluster-put-2", "With 2 replicas", WITH(lone_puts, 2) },
-	{ "cluster-put-3", "With 3 replicas", WITH(lone_puts, 3) },
-	{ "cluster-batch-1", "Puts in a cluster, 256 to a call", ALONE(batches) },
-	{ "cluster-batch-2", "With 2 replicas", WITH(batches, 2) },
-	{ "cluster-batch-3", "With 3 replicas", WITH(batches, 3) },
+	{ "cluster-cdp-2", "CDP updates in a cluster, one at a time, with 2 replicas",
+	  WITH(updates, 2) },
+	{ "cluster-cdp-3", "With 3", WITH(updates, 3) },
+	{ "cluster-put-2", "Puts in a cluster, one at a time, with 2 replicas",
+	  WITH(lone_puts, 2) },
+	{ "cluster-put-3", "With 3", WITH(lone_puts, 3) },
+	{ "cluster-batch-2", "Puts in a cluster, 256 to a call, with 2 replicas",
+	  WITH(batches, 2) },
+	{ "cluster-batch-3", "With 3", WITH(batches, 3) },
 	{ "cluster-get-3", "Gets, 256 to a call, with 3 replicas", WITH(gets, 3) },
 	{ "cluster-killed", "Failing 16 partitions over from a killed node",
 	  ONE(UNIT_NS, &killed.probe, NS_PER_OP) },
