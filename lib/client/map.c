@@ -82,8 +82,8 @@ static bool mapped_get(const struct pmkv_op *op)
 {
 	const struct map *map = &op->pool->map;
 
-	return wire_op_reads(op->opcode) && map->view.head && !view_closed(&map->view) &&
-	       shard_lives(map);
+	return (op->opcode == PMKV_OP_GET || op->opcode == PMKV_OP_READ) && map->view.head &&
+	       !view_closed(&map->view) && shard_lives(map);
 }
 
 /* The result of the operation, if the sighting holds; or -EAGAIN. */

@@ -228,6 +228,9 @@ static int act(struct call *call, const struct replica_request *request)
 		return bind_role(call, ROLE_READER, request->epoch);
 	if (!(handle->rights & MAY_WRITE))
 		return call_refuse(call, MAY_WRITE);
+	/* A replica refuses plain writes, and its own deletion. */
+	if (!call->pool->replica.promised && !(handle->rights & MAY_ADMINISTER))
+		return call_refuse(call, MAY_ADMINISTER);
 	if (handle->read_only)
 		return call_may_write(call);
 	call->pool->replica.unsaved = true;
@@ -284,6 +287,7 @@ int serve_replica(struct call *call)
 		memcpy(&request, wire_key(call->request), sizeof(request));
 	if (request.action < REPLICA_STATE || request.action > REPLICA_RETIRE || request.reserved ||
 	    MAX(request.epoch, request.position) > REPLICA_NUMBER_MAX ||
+	    (request.epoch == REPLICA_NUMBER_MAX && request.action == REPLICA_CLAIM) ||
 	    MAX(request.version, request.floor) > INT64_MAX ||
 	    call->request->arg < sizeof(struct replica_state))
 		return failure(&call->shard->err, -EINVAL, "the request is malformed");

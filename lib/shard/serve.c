@@ -244,6 +244,9 @@ static bool serve_request(struct call *call, const struct wire_request *request)
 		return false;
 	if (unlikely(call->session->draft_handle))
 		draft_cancel(call->session);
+	/* It was refused while its job ran. The next request must not pass for the job's own. */
+	if (unlikely(call->session->job))
+		job_finish(call->session);
 	if (unlikely(rc == -EINPROGRESS)) {
 		call_consume(call);
 		return true;

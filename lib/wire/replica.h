@@ -12,7 +12,7 @@
 /* What a handle gets once its epoch has ended. */
 #define EFENCED EREMCHG
 
-/* No epoch or position passes it. */
+/* No epoch or position passes it. It cannot be claimed, so it retires any replica. */
 #define REPLICA_NUMBER_MAX ((UINT64_C(1) << 48) - 1)
 
 enum replica_action {

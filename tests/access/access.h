@@ -9,6 +9,7 @@
 #include <cjson/cJSON.h>
 
 #include "../client/raw.h"
+#include "wire/replica.h"
 
 /* The daemon's limits. */
 #define CONNECTIONS_MAX 8U
@@ -52,6 +53,9 @@ struct client client_as(const char *name);
 struct raw *raw_as(const char *name);
 void raw_open_pool(struct raw *raw);
 
+/* As raw_call(), whose keys are text. */
+int raw_replica(struct raw *raw, const struct replica_request *replica);
+
 /* Says hello as @name, with no TLS, and returns the daemon's challenge. */
 struct wire_challenge raw_challenge(struct raw *raw, const char *name);
 void prove_as(const char *name, const struct wire_challenge *challenge, enum wire_prover prover,
@@ -65,6 +69,7 @@ static inline bool over(const char *scheme)
 
 int test_admission(void);
 int test_matrix(void);
+int test_replicas(void);
 int test_revocation(void);
 int test_limits(void);
 int test_records(void);

@@ -28,7 +28,8 @@ int main(int argc, char **argv)
 	setlinebuf(stdout);
 	data_init();
 
-	failures = test_admission() + test_matrix() + test_revocation() + test_limits();
+	failures = test_admission() + test_matrix() + test_replicas() + test_revocation() +
+		   test_limits();
 	if (over("tcp"))
 		failures += test_records();
 	rig_discard();

@@ -5,7 +5,6 @@
  */
 #include "access.h"
 #include "wire/piece.h"
-#include "wire/replica.h"
 
 #define SECRET_KEY   "private-key"
 #define SECRET_VALUE "private-value"
@@ -108,8 +107,8 @@ static const struct row rows[] = {
 	/* For these, expected is the action. With no epoch in force, none changes the pool. */
 	{ "replica state", READ, ON_POOL(WIRE_REPLICA, .expected = REPLICA_STATE) },
 	{ "replica read", READ, ON_POOL(WIRE_REPLICA, .expected = REPLICA_READ), .status = -EFENCED },
-#define MOVE(action) { #action, READ | WRITE, ON_POOL(WIRE_REPLICA, .expected = (action)), \
-		       .status = -EFENCED }
+#define MOVE(action) { #action, READ | WRITE | ADMINISTER, \
+		       ON_POOL(WIRE_REPLICA, .expected = (action)), .status = -EFENCED }
 	MOVE(REPLICA_WRITE), MOVE(REPLICA_CLAIM), MOVE(REPLICA_STAMP),
 	MOVE(REPLICA_VOID), MOVE(REPLICA_INSTALL), MOVE(REPLICA_RETIRE),
 
@@ -120,18 +119,9 @@ static const struct row rows[] = {
 static int send_row(struct raw *raw, const struct row *row, const char *key)
 {
 	struct replica_request replica = { .action = (uint32_t)row->request.expected };
-	struct wire_request request = row->request;
 
-	if (request.opcode != WIRE_REPLICA)
-		return raw_call(raw, request, key, row->data);
-
-	/* Its key is not text. */
-	request = REQUEST(.opcode = WIRE_REPLICA, .tag = 1, .handle = raw->handle,
-			  .key_len = sizeof(replica), .arg = MIB);
-	memcpy(mempcpy(raw->outbox, &request, sizeof(request)), &replica, sizeof(replica));
-	assert_true(raw_send(raw, raw->outbox, wire_request_size(&request)));
-	assert_non_null(raw_reply(raw));
-	return raw->reply->status;
+	return row->request.opcode == WIRE_REPLICA ? raw_replica(raw, &replica)
+						   : raw_call(raw, row->request, key, row->data);
 }
 
 static void expect_status(const struct row *row, unsigned rights, int status, int want)

@@ -5,6 +5,7 @@ access_suite = executable(
   'main.c',
   'matrix.c',
   'records.c',
+  'replicas.c',
   'revocation.c',
   'rules.c',
   objects: client_suite.extract_objects('data.c', 'raw.c', 'rig.c'),

@@ -209,3 +209,15 @@ void raw_open_pool(struct raw *raw)
 	assert_ok(raw_call(raw, REQUEST(.opcode = WIRE_POOL_OPEN), POOL_NAME, NULL));
 	raw->handle = raw->reply->result;
 }
+
+int raw_replica(struct raw *raw, const struct replica_request *replica)
+{
+	struct wire_request request =
+		REQUEST(.opcode = WIRE_REPLICA, .tag = 1, .handle = raw->handle,
+			.key_len = sizeof(*replica), .arg = MIB);
+
+	memcpy(mempcpy(raw->outbox, &request, sizeof(request)), replica, sizeof(*replica));
+	assert_true(raw_send(raw, raw->outbox, wire_request_size(&request)));
+	assert_non_null(raw_reply(raw));
+	return raw->reply->status;
+}
