@@ -250,6 +250,9 @@ static int fence(struct move *move, struct candidate *candidate)
 		return 0;
 	rc = seat_ask(&candidate->seat,
 		      (struct replica_request){ REPLICA_CLAIM, .epoch = move->record.claimed });
+	/* A writer may lack the right to claim a replica that a daemon has only just made. */
+	if (is_denied(rc) && move->record.epoch && !candidate->seat.state.promised)
+		return -EAGAIN;
 	/* An earlier mover may have begun to copy over it since the probe. */
 	if (!rc && candidate->holds && candidate->seat.state.installed < move->record.epoch)
 		return failure(&move->cluster->err, -EAGAIN, "a replica changed meanwhile");
