@@ -41,6 +41,8 @@ case_edits() {
 	adm access grant rules alice logs-old read
 	expect 0 adm access revoke rules alice logs-old
 	says "still has some of those rights, by its rule for 'logs-*'"
+	expect 0 adm access grant rules alice '*-logs' read
+	says 'must match exactly'
 	adm access remove rules alice
 	expect 0 adm access add rules carol
 	says 'no client can be'
@@ -53,6 +55,7 @@ case_bad_edits_change_nothing() {
 	cp rules before
 	refused 1 'exists already' access add rules alice user=1
 	refused 1 'name a new file' access add rules bob credentials=alice
+	refused 1 'file of their own' access add fresh bob credentials=./fresh
 	refused 1 'letters, digits' access add rules 'b b' credentials=bob
 	refused 1 'same user' access add rules bob user=root
 	refused 1 'same user or certificate' access add rules bob certificate=a
@@ -161,6 +164,26 @@ case_the_daemon_follows_the_file() {
 	refused 1 'cannot open it' --credentials missing pool list
 	sed -i 's/"principal"/"name"/' new
 	refused 2 'a key is unknown' --credentials new pool list
+	stop_serving
+}
+
+case_a_load_needs_only_the_rights_that_it_uses() {
+	adm access add rules alice credentials=alice quota=1G
+	adm access grant rules alice '*' read,write,create
+	serve shm --access "$PWD/rules" --plugin passthru
+	adm pool create "$pool" --size 2M
+	noise 100000 >long
+	adm put "$pool" long <long
+	adm dump "$pool" | adm --credentials alice load plain >/dev/null
+	adm get plain long | cmp - long
+
+	adm invoke "$pool" long request >/dev/null
+	adm dump "$pool" >raw
+	refused 1 'right to invoke' --credentials alice load refused <raw
+	adm access grant rules alice '*' invoke
+	logs 1 'the new rules are in force'
+	expect 0 adm --credentials alice load ungrown <raw
+	adm get ungrown long | cmp - long
 	stop_serving
 }
 

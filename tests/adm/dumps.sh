@@ -160,6 +160,11 @@ case_sound_checksums_on_wrong_records() {
 	forged 'second pool' 1 0 "${pool_record[@]}" "${pool_record[@]}"
 	forged 'empty key' 1 0 "${pool_record[@]}" 2 '' v
 	forged 'does not count' 1 0 "${pool_record[@]}" 3 '' =1
+	# Pieces of plain values: a last one too soon, a middle one first, an end that is not last.
+	forged 'out of order' 1 0 "${pool_record[@]}" 4 a =4,0,9,0
+	forged 'out of order' 1 0 "${pool_record[@]}" 4 a =0,0,9,5
+	forged 'out of order' 1 0 "${pool_record[@]}" 4 a =0,0,0,0
+	forged 'empty key' 1 0 "${pool_record[@]}" 4 '' =4,0,0,0
 	forged limits 1 0 "${pool_record[@]}" 2 k +0xffffffffffffffff
 	forged limits 1 0 "${pool_record[@]}" 2 "$(printf %65537s k)" v
 	stored_up_to 0

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "principals.h"
@@ -197,6 +198,10 @@ static enum status grant(struct edit *edit)
 		return WRONG_USAGE;
 	set_rule(edit->principal, pool,
 		 rights | rights_of(member(member(edit->principal, "pools"), pool)));
+	if (memchr(pool, '*', strlen(pool) - !!*pool))
+		complain(
+			"only a * at its end stands for other text; the rest of '%s' must match exactly",
+			pool);
 	/* The last of them is create. */
 	if (rights >> (RIGHT_COUNT - 1) && !member(edit->principal, "quota_mib"))
 		complain("'%s' can create nothing until 'pmkvadm access set' gives it a quota=",
@@ -233,6 +238,13 @@ static enum status revoke_rights(struct edit *edit)
 	return DONE;
 }
 
+static bool same_file(const char *left, const char *right)
+{
+	struct stat a, b;
+
+	return !stat(left, &a) && !stat(right, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 /* The credentials come first, so that no secret is in force that no one has. */
 static enum status commit(const struct edit *edit)
 {
@@ -247,7 +259,12 @@ static enum status commit(const struct edit *edit)
 				     member(edit->principal, "secret")->valuestring));
 	status = write_private(edit->credentials, json);
 	cJSON_Delete(json);
-	if (!status && (status = principals_save(&edit->file)))
+	if (status)
+		return status;
+	if (same_file(edit->credentials, edit->file.path))
+		status = complain("the credentials need a file of their own, not the access file");
+	status = status ?: principals_save(&edit->file);
+	if (status)
 		unlink(edit->credentials);
 	return status;
 }

@@ -18,11 +18,21 @@
 /* Free space that may be of no use: a slab of each size class, and room for a split. */
 #define SPARE_BYTES (2 * MIB)
 
+/* A long plain value, whose pieces are arriving. */
+struct gathering {
+	char *bytes; /* NULL between values */
+	uint64_t len;
+	uint64_t total;
+	size_t key_len;
+	char key[PMKV_KEY_MAX];
+};
+
 struct loader {
 	struct stream stream;
 	struct batch batch;
 	struct pmkv_piece pieces[PIECES_MAX]; /* that wait to travel together */
 	size_t piece_count;
+	struct gathering value;
 	uint64_t keys;
 	bool ended;
 };
@@ -72,7 +82,7 @@ static enum status load_pair(struct loader *loader, struct record *record)
 }
 
 /* Unlike a put, a piece cannot be repeated after a failure: so this grows the pool beforehand. */
-static int make_room(const struct loader *loader)
+static int make_room(struct loader *loader)
 {
 	struct pmkv_pool_info info = { .size = sizeof(info) };
 	struct pmkv_pool *pool = loader->batch.adm->pool;
@@ -90,7 +100,11 @@ static int make_room(const struct loader *loader)
 	wanted += wanted / 4 + SPARE_BYTES;
 	if (rc || info.used_bytes + wanted <= info.total_bytes)
 		return rc;
-	return pmkv_pool_grow(pool, info.total_bytes + wanted);
+	rc = pmkv_pool_grow(pool, info.total_bytes + wanted);
+	if (rc != -EACCES && rc != -EDQUOT)
+		return rc;
+	loader->batch.may_grow = false; /* they may well fit as it is */
+	return 0;
 }
 
 static enum status flush_pieces(struct loader *loader)
@@ -116,31 +130,70 @@ static enum status flush_pieces(struct loader *loader)
 	return rc ? FAILED : DONE;
 }
 
+/* It is stored as a short one is, by a put: that needs no right to invoke, and signals plugins. */
+static enum status gather_piece(struct loader *loader, const struct pmkv_piece *piece)
+{
+	struct gathering *value = &loader->value;
+	struct record pair = { RECORD_PAIR, value->key, piece->key_len, NULL, piece->total };
+	enum status status;
+
+	if (!piece->offset) {
+		free(value->bytes);
+		value->bytes = must(malloc(piece->total + 1));
+		value->len = 0;
+		value->total = piece->total;
+		value->key_len = piece->key_len;
+		memcpy(value->key, piece->key, piece->key_len);
+	}
+	if (!value->bytes || piece->offset != value->len || piece->total != value->total ||
+	    piece->key_len != value->key_len ||
+	    memcmp(piece->key, value->key, value->key_len) != 0 ||
+	    piece->len > value->total - value->len ||
+	    !piece->flags != (value->len + piece->len < value->total))
+		return malformed(loader, "a piece is out of order");
+	memcpy(value->bytes + value->len, piece->data, piece->len);
+	value->len += piece->len;
+	if (!piece->flags)
+		return DONE;
+	pair.value = value->bytes;
+	status = load_pair(loader, &pair);
+	value->bytes = pair.value;
+	return status;
+}
+
+static enum status queue_piece(struct loader *loader, struct pmkv_piece piece)
+{
+	char *copy = must(malloc(piece.key_len + piece.len + 1));
+
+	piece.data = memcpy(copy + piece.key_len, piece.data, piece.len);
+	piece.key = memcpy(copy, piece.key, piece.key_len);
+	loader->pieces[loader->piece_count] = piece;
+	loader->keys += piece.key_len && piece.flags & PMKV_PIECE_LAST;
+	return ++loader->piece_count == PIECES_MAX ? flush_pieces(loader) : DONE;
+}
+
 static enum status load_piece(struct loader *loader, const struct record *record)
 {
 	const struct piece_head *head = record->value;
-	struct pmkv_piece *piece = &loader->pieces[loader->piece_count];
 	size_t len = record->value_len - sizeof(*head);
-	char *copy;
+	struct pmkv_piece piece;
 
 	if (record->value_len < sizeof(*head) || len > PMKV_PIECE_MAX ||
 	    le64toh(head->flags) > UINT32_MAX || le64toh(head->total) > PMKV_VALUE_MAX)
 		return malformed(loader, "a piece record is too short, or past a limit");
-	copy = must(malloc(record->key_len + len + 1));
-	memcpy(mempcpy(copy, record->key, record->key_len), head + 1, len);
-	*piece = (struct pmkv_piece){
-		.size = sizeof(*piece),
+	piece = (struct pmkv_piece){
+		.size = sizeof(piece),
 		.flags = (uint32_t)le64toh(head->flags),
-		.key = copy,
+		.key = record->key,
 		.key_len = record->key_len,
 		.id = le64toh(head->id),
 		.total = le64toh(head->total),
 		.offset = le64toh(head->offset),
-		.data = copy + record->key_len,
+		.data = head + 1,
 		.len = len,
 	};
-	loader->keys += piece->key_len && piece->flags & PMKV_PIECE_LAST;
-	return ++loader->piece_count == PIECES_MAX ? flush_pieces(loader) : DONE;
+	return piece.flags & ~PMKV_PIECE_LAST ? queue_piece(loader, piece)
+					      : gather_piece(loader, &piece);
 }
 
 static enum status load_end(struct loader *loader, const struct record *record)
@@ -185,6 +238,7 @@ static enum status load_records(struct loader *loader)
 		status = load_record(loader, &record);
 		free(record.value);
 	}
+	free(loader->value.bytes);
 	/* What came before a fault was verified, and may be the only copy left. */
 	flushed = flush_pieces(loader);
 	flushed = batch_flush(&loader->batch) ?: flushed;

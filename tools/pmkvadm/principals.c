@@ -116,7 +116,7 @@ static const struct field {
 	{ "user", is_user, "a user's name or number, in a string" },
 	{ "certificate", is_common_name, "a common name of at most 64 bytes" },
 	{ "pools", are_rules,
-	  "at most 256 names of pools (1 to 255 bytes of text with no '/'), each with an array of rights" },
+	  "at most 256 names of pools (1 to 255 bytes of text with no '/'), each with an array of \"read\", \"write\", \"invoke\", \"administer\" and \"create\"" },
 	{ "quota_mib", is_count, "a whole number below 2^31" },
 	{ "connections", is_count, "a whole number below 2^31" },
 	{ "map", cJSON_IsBool, "true or false" },
