@@ -108,13 +108,13 @@ case_numbers() {
 	is 'pmkv_requests_total{op="invoke"}' 1
 	is pmkv_received_bytes_total 3200000
 	is "pmkv_pool_keys$label" 4
-	is "pmkv_plugin_restarts_total$label" 0
+	is "pmkv_pool_plugin_restarts_total$label" 0
 	is "pmkv_pool_used_bytes$label" "$(adm pool info "$pool" --json | jq .used)"
 	[[ $(sample "pmkv_pool_fragmentation_ratio$label") == 0.[56]* ]] || fail 'the holes do not show'
 	if [[ $(adm pool info "$pool" --json | jq -r .medium) == file ]]; then
-		(($(sample "pmkv_journal_written_bytes_total$label") > 3200000)) || fail 'no journal'
-		(($(sample "pmkv_journal_syncs_total$label") >= 12)) || fail 'too few syncs'
-		(($(sample "pmkv_journal_checkpoints_total$label") > 0)) || fail 'no checkpoint'
+		(($(sample "pmkv_pool_journal_written_bytes_total$label") > 3200000)) || fail 'no journal'
+		(($(sample "pmkv_pool_journal_syncs_total$label") >= 12)) || fail 'too few syncs'
+		(($(sample "pmkv_pool_journal_checkpoints_total$label") > 0)) || fail 'no checkpoint'
 	fi
 
 	# One message in 32 is timed.
@@ -128,6 +128,9 @@ case_numbers() {
 	lint
 	expect 0 adm top 0.01 2
 	same "$(grep -c "  $pool\$" "$work/out")" 2
+	expect 0 adm top 0.01 1 --json
+	holds '.pools[0] | keys_unsorted == ["name", "per_s", "keys", "used", "size", "fragmentation",
+		"journal_syncs_per_s", "plugin_restarts"]'
 	stop_serving
 }
 
@@ -136,7 +139,7 @@ case_plugins_that_cannot_start() {
 	new_pool
 	expect 1 adm invoke "$pool" '' x
 	expect 0 adm metrics
-	is "pmkv_plugin_restarts_total{pool=\"$pool\"}" 1
+	is "pmkv_pool_plugin_restarts_total{pool=\"$pool\"}" 1
 	stop_serving
 }
 

@@ -194,8 +194,8 @@ static void add_pool(cJSON *pools, const struct frame *frame, const char *labels
 	add(row, "used", value(now, "pmkv_pool_used_bytes", labels));
 	add(row, "size", value(now, "pmkv_pool_size_bytes", labels));
 	add(row, "fragmentation", value(now, "pmkv_pool_fragmentation_ratio", labels));
-	add(row, "syncs_per_s", rate(frame, "pmkv_journal_syncs_total", labels));
-	add(row, "restarts", value(now, "pmkv_plugin_restarts_total", labels));
+	add(row, "journal_syncs_per_s", rate(frame, "pmkv_pool_journal_syncs_total", labels));
+	add(row, "plugin_restarts", value(now, "pmkv_pool_plugin_restarts_total", labels));
 }
 
 static cJSON *frame_report(const struct frame *frame)
@@ -259,8 +259,8 @@ static void print_tables(const cJSON *report)
 	cJSON_ArrayForEach(row, cJSON_GetObjectItem(report, "pools")) {
 		printf("%10.0f %11.0f %8s %8s %4.0f%% %8.0f %8.0f  ", get(row, "per_s"),
 		       get(row, "keys"), size_of(row, "used").text, size_of(row, "size").text,
-		       100 * get(row, "fragmentation"), get(row, "syncs_per_s"),
-		       get(row, "restarts"));
+		       100 * get(row, "fragmentation"), get(row, "journal_syncs_per_s"),
+		       get(row, "plugin_restarts"));
 		print_key(stdout, name_of(row), strlen(name_of(row)));
 		putchar('\n');
 	}
