@@ -181,7 +181,7 @@ bool retry_after(struct retry *retry, int *rc);
 int nodes_load(struct pmkv_cluster *cluster);
 void nodes_free(struct pmkv_cluster *cluster);
 struct node *node_find(struct pmkv_cluster *cluster, const char *name);
-struct link *link_get(struct pmkv_cluster *cluster, const char *node, uint32_t shard);
+struct link *link_get(struct pmkv_cluster *cluster, const char *name, uint32_t shard);
 int link_connect(struct pmkv_cluster *cluster, struct link *link);
 
 /* Takes the words for @rc, if it is a failure; one of the connection is remembered for a while. */

@@ -46,7 +46,7 @@ struct link *link_get(struct pmkv_cluster *cluster, const char *name, uint32_t s
 		node->links[shard]->node = node;
 		node->links[shard]->shard = shard;
 	}
-	return node->links[shard];
+	return node->links[shard]; /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
 }
 
 static int shards_read(struct pmkv_cluster *cluster, struct node *node, const cJSON *uris)
@@ -186,7 +186,8 @@ int link_connect(struct pmkv_cluster *cluster, struct link *link)
 	/* A record can name a node that is newer than the list. */
 	if (!link->uri)
 		(void)nodes_load(cluster);
-	if (link->shard >= link->node->shard_count || !strncasecmp(link->uri, "file:", 5))
+	if (!link->uri || link->shard >= link->node->shard_count ||
+	    !strncasecmp(link->uri, "file:", 5))
 		return failure(&cluster->err, -EHOSTUNREACH,
 			       "node %s has registered no shard %u; check its configuration",
 			       link->node->name, link->shard);

@@ -186,6 +186,7 @@ static void settle(struct round *round, struct leg *leg, uint32_t units, struct 
 	struct part *part = leg->part;
 	uint64_t before = part->position, furthest = 0;
 
+	assert(leg->members.count);
 	for (uint32_t i = 0; i < leg->members.count; i++) {
 		furthest = MAX(furthest, leg->states[i].position);
 		verdict->words[i].text[0] = '\0';

@@ -26,6 +26,7 @@ static int bind_all(struct part *part, enum replica_action action)
 	struct replica_request request = { action, .epoch = record->epoch };
 	int rc = 0;
 
+	assert(record->members.count);
 	for (uint32_t i = 0; !rc && i < record->members.count; i++) {
 		struct seat seat;
 
