@@ -63,9 +63,9 @@ static int bind_known(struct part *part, bool write)
 	}
 	if (!write && part->record.epoch)
 		return bind_all(part, REPLICA_READ);
-	return failure(&part->pool->layout.cluster->err, -EAGAIN,
-		       "partition %u of pool \"%s\" has yet to be made; open the pool to write",
-		       part->index, part->pool->layout.name);
+	return failure(&part->pool->layout.cluster->err, -EAGAIN, "partition %u of pool \"%s\" %s",
+		       part->index, part->pool->layout.name,
+		       write ? "needs a new epoch" : "has yet to be made; open the pool to write");
 }
 
 static int refuse_deposed(const struct part *part)
