@@ -246,13 +246,13 @@ int remains_open(struct remains *remains, const char *path, const char *name, st
 	*remains = (struct remains){ .dir = place.dir };
 	if (place.dir < 0)
 		return failure(err, errno == ENOENT ? -ENOTDIR : -errno,
-			       "cannot salvage from %s: %m; name the directory of a store", path);
+			       "cannot open %s: %m; name the directory of a store", path);
 	image_init(&image, &place, name);
 	rc = disk_lock(place.dir);
 	if (rc)
 		error_set(
 			err,
-			"the store in %s is in use: stop the program that has it open, or salvage a copy",
+			"the store in %s is in use: stop the program that has it open, or use a copy",
 			path);
 	rc = rc ?: image_map(remains, &image, err) ?: image_salvage(remains, &image, err);
 	image_close(&image);
