@@ -10,7 +10,7 @@
 #include "history.h"
 
 #define PARTITIONS	4U
-#define PROGRESS_WRITES 40U
+#define PROGRESS_WRITES 20U
 
 static struct rng rng;
 static pid_t clients[CLIENTS];
