@@ -9,7 +9,7 @@
 #include "adm.h"
 #include "volume/times.h"
 
-#define NAME_COLUMNS	  "14"
+#define NAME_COLUMNS	  "15"
 #define NUMBER_TEXT_BYTES sizeof("18446744073709551615")
 
 struct size_text human_size(uint64_t bytes)
