@@ -211,4 +211,29 @@ case_with_a_reader_of_the_past() {
 	stop_serving
 }
 
+case_with_a_reader_at_shutdown() {
+	local reader
+
+	serve shm --plugin cdp
+	new_pool
+	attach a size=1M history=1h
+	does a 'write -P 1 0 1M'
+	mkfifo commands
+	qemu-io -r -f raw "$(nbd a "at=$(now)")" <commands >said 2>&1 &
+	reader=$!
+	exec 3>commands
+	echo 'read 0 4k' >&3
+	eventually grep -q 'read 4096' said
+	does a 'write -P 2 0 1M'
+	kill "${servers[a]}"
+	exec 3>&-
+	wait $reader
+	wait "${servers[a]}" || fail "nbdkit exited with $?"
+	unset 'servers[a]'
+	sleep 1
+	adm volume keep "$pool" v 1s
+	kept_is 1048576 || fail "the instant is still held"
+	stop_serving
+}
+
 run_cases

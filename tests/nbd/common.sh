@@ -5,8 +5,15 @@
 source "$(dirname "${BASH_SOURCE[0]}")/../adm/common.sh"
 
 pool='' nbdkit=(nbdkit)
-# nbdkit itself is not sanitized, so the runtime must come first.
-[[ -z ${SANITIZER_RUNTIME:-} ]] || nbdkit=(env "LD_PRELOAD=$SANITIZER_RUNTIME" nbdkit)
+# nbdkit itself is not sanitized, so the runtime must come first. It leaks a connection that ends
+# while it is stopping; with stacks of two frames, only what it allocates itself is excused.
+# Naming p11-kit delays its constructor: were it first, ASan would start within newlocale(), spoil
+# the lock of the locale, and hang at exit.
+if [[ ${SANITIZER_RUNTIME:-} ]]; then
+	echo 'leak:/bin/nbdkit' >"$work/leaks"
+	nbdkit=(env "LD_PRELOAD=$SANITIZER_RUNTIME libp11-kit.so.0"
+		"LSAN_OPTIONS=malloc_context_size=2:print_suppressions=0:suppressions=$work/leaks" nbdkit)
+fi
 declare -A servers=()
 
 end_servers() {
@@ -14,7 +21,7 @@ end_servers() {
 		kill -KILL "$server" || true
 		wait "$server" || true
 	done 2>/dev/null
-	tail -n 5 "$work"/*.nbdkit 2>/dev/null >&2 || true
+	tail -n 40 "$work"/*.nbdkit >&2 2>/dev/null || true
 	clean_up
 }
 trap end_servers EXIT

@@ -213,7 +213,7 @@ static const struct subject volume_subject = {
 
 /* clang-format off */
 
-#define BLOCKS .scale = 0.032768 /* 128 MiB by default */
+#define BLOCKS .scale = 0.016384 /* 64 MiB by default */
 
 static const struct stage
 	memory_stage = { .subject = &memory_plugin_subject, BLOCKS },

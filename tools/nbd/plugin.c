@@ -160,9 +160,9 @@ static int connect_store(void)
 	return rc;
 }
 
+/* nbdkit calls no close() for a connection that ends while it is stopping. */
 static void close_all(void)
 {
-	view_close(default_view);
 	volume_free(volume);
 	pmkv_disconnect(conn);
 	default_view = NULL;

@@ -74,6 +74,8 @@ void volume_free(struct volume *volume)
 	if (!volume)
 		return;
 	keeper_stop(volume);
+	while (!LIST_EMPTY(&volume->past))
+		view_close(LIST_FIRST(&volume->past));
 	/* Should this fail, the lease lapses by itself. */
 	if (volume->holder && volume->pool && !volume->fenced) {
 		volume->lease.holder = 0;

@@ -36,7 +36,7 @@ struct volume_wish {
 /* All three are borrowed. Returns NULL if there is no memory. */
 struct volume *volume_new(struct pmkv_conn *conn, const char *pool, const char *name);
 
-/* Stops serving, and lets another writer in. Its views must be closed. @volume may be NULL. */
+/* Stops serving, closes any views, and lets another writer in. @volume may be NULL. */
 void volume_free(struct volume *volume);
 
 const char *volume_errmsg(const struct volume *volume);

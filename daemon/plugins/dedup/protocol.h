@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the dedup plugin and its client say to each other. pmkv-dedup(5) describes it. */
+/* What the dedup plugin and its client say to each other. */
 #ifndef DEDUP_PROTOCOL_H
 #define DEDUP_PROTOCOL_H
 
