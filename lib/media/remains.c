@@ -178,9 +178,9 @@ static int ring_replay(struct remains *remains, struct ring *ring, const struct 
 {
 	bool whole = ring_read(ring);
 	uint64_t first = state ? state->tail : ring_oldest(ring);
-	uint64_t next = first;
+	uint64_t at = first, next = first;
 
-	for (uint64_t at = first; at - first < ring->journal.ring_bytes;) {
+	do {
 		if (!ring_holds(ring, at)) {
 			at += DISK_BLOCK_BYTES;
 			continue;
@@ -189,7 +189,7 @@ static int ring_replay(struct remains *remains, struct ring *ring, const struct 
 			return -ENOMEM;
 		batch_replay(remains, block_at(ring, at));
 		at = next = at + batch_span(block_at(ring, at)->len);
-	}
+	} while (at - first < ring->journal.ring_bytes);
 	/* Whatever overwrote the header, or put another in its place, may have taken every batch.
 	 */
 	if (!whole || (next == first && ring->header.salt != ring->journal.salt) ||

@@ -173,17 +173,17 @@ case_a_load_needs_only_the_rights_that_it_uses() {
 	serve shm --access "$PWD/rules" --plugin passthru
 	adm pool create "$pool" --size 2M
 	noise 100000 >long
-	adm put "$pool" long <long
+	adm put "$pool" k <long
 	adm dump "$pool" | adm --credentials alice load plain >/dev/null
-	adm get plain long | cmp - long
+	adm get plain k | cmp - long
 
-	adm invoke "$pool" long request >/dev/null
+	adm invoke "$pool" k request >/dev/null
 	adm dump "$pool" >raw
 	refused 1 'right to invoke' --credentials alice load refused <raw
 	adm access grant rules alice '*' invoke
 	logs 1 'the new rules are in force'
 	expect 0 adm --credentials alice load ungrown <raw
-	adm get ungrown long | cmp - long
+	adm get ungrown k | cmp - long
 	stop_serving
 }
 
