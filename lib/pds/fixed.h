@@ -96,10 +96,10 @@ static inline uint64_t fixed_word(const struct fixed *fixed, uint64_t offset)
 	return word;
 }
 
-/* A number of 48 bits, below 16 that any one damaged byte disagrees with. Zero stays zero. */
+/* A number of 48 bits, below 16 that show a damaged byte or three flipped bits. 0 stays 0. */
 static inline uint64_t seal(uint64_t number)
 {
-	return number | (number ^ number >> 16 ^ number >> 32) << SEAL_BITS;
+	return number | number * MIX >> SEAL_BITS << SEAL_BITS;
 }
 
 /* A damaged word gives UINT64_MAX, which is past any limit. */

@@ -53,7 +53,7 @@ case_parameters_must_agree() {
 }
 
 case_names() {
-	local name names=(-n '..' a 'a b' a/b ab 'é"%s\' "$(printf %0255d 0 | tr 0 z)")
+	local name names=(-n '..' a 'a b' a/b ab $'é"%s\\' "$(printf %0255d 0 | tr 0 z)")
 
 	new_pool
 	for name in "${names[@]}"; do

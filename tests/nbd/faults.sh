@@ -106,7 +106,7 @@ case_one_writer() {
 		kill -STOP "${servers[old$i]}"
 		eventually is_stopped "${servers[old$i]}"
 		# shellcheck disable=SC2016 # nbdkit sets $uri
-		"${nbdkit[@]}" -U - --run 'qemu-io -f raw -c "write -P 2 0 4k" "$uri"' "$PLUGIN" \
+		"${nbdkit[@]}" -U - --run 'LD_PRELOAD= qemu-io -f raw -c "write -P 2 0 4k" "$uri"' "$PLUGIN" \
 			uri="$PMKV_URI" pool="$pool" volume="$i" >/dev/null &
 		takers+=($!)
 	done

@@ -83,7 +83,7 @@ int record_find(struct dedup *store, uint32_t ref, struct record **out)
 /* A count that fell by damage would free a block that addresses still refer to. */
 static uint64_t count_word(uint64_t count)
 {
-	return count | (count ^ count >> 16 ^ count >> 32) << COUNT_BITS;
+	return count | count * UINT64_C(0x9e3779b97f4a7c15) >> COUNT_BITS << COUNT_BITS;
 }
 
 void count_store(struct record *record, uint64_t count)
