@@ -31,9 +31,8 @@ static void count(struct pmkv_table *table, const char *word)
 	uint64_t times = 0;
 	int rc;
 
-	if (strlen(word) > sizeof(key))
-		errx(2, "a word has at most %zu bytes", sizeof(key));
-	memcpy(key, word, strlen(word));
+	if (snprintf(key, sizeof(key), "%s", word) >= WORD_BYTES)
+		errx(2, "a word has at most %d bytes", WORD_BYTES - 1);
 	rc = pmkv_table_get(table, key, &times);
 	times++;
 	rc = rc ? pmkv_table_insert(table, key, &times) : pmkv_table_update(table, key, &times);

@@ -63,7 +63,7 @@ killed_in_mid_write() {
 
 case_both_are_killed() {
 	truncate -s 2M noise
-	noise 6291456 >>noise
+	noise 6291456 >>./noise
 	each_kind killed_in_mid_write
 }
 
@@ -168,7 +168,7 @@ case_full_pool() {
 }
 
 case_growth_cures_a_full_pool() {
-	noise 6291456 >noise
+	noise 6291456 >./noise
 	new_pool_of 4M
 	attach a size=6M history=1h
 	expect 1 nbdcopy noise "$(nbd a)"
