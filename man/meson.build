@@ -31,6 +31,7 @@ install_man(
   'pmkv-rdma.7',
   'pmkv-recovery.7',
   'pmkv-security.7',
+  'pmkv-testing.7',
   'pmkv-versioning.7',
   'pmkv-ado.8',
   'pmkvd.8',
