@@ -47,7 +47,7 @@ have_verbs = ibverbs.found() and rdmacm.found()
 
 public_headers = include_directories('include')
 private_headers = include_directories('include', 'lib', 'provider')
-foreach name : ['device', 'metrics', 'plugin', 'pmkv', 'snapshot']
+foreach name : ['device', 'plugin', 'pmkv', 'snapshot']
   install_headers('include' / 'pmkv' / name + '.h', subdir: 'pmkv')
 endforeach
 

@@ -104,10 +104,10 @@ void pmkv_tx_abort(struct pmkv_heap *heap);
 /*
  * Three structures of a fixed size. Each change is durable when its call returns.
  *
- * Their open functions keep neither @region nor @config, and leave @out untouched
- * on failure. With a @config they make the structure if the region is all zeros;
+ * Their open functions keep neither @region nor @opts, and leave @out untouched
+ * on failure. With @opts they make the structure if the region is all zeros;
  * with none, that gives -ENOENT. Otherwise they fail as pmkv_heap_open() does, or
- * with -EINVAL if @config has other sizes of key or value than the structure.
+ * with -EINVAL if @opts has other sizes of key or value than the structure.
  * Their close functions take NULL. Align a region to 128 bytes for speed.
  */
 
@@ -118,7 +118,7 @@ void pmkv_tx_abort(struct pmkv_heap *heap);
 struct pmkv_table;
 
 /* From bucket_slots on, 0 chooses the default. */
-struct pmkv_table_config {
+struct pmkv_table_opts {
 	uint32_t size;
 	uint32_t key_bytes;
 	uint32_t value_bytes;	    /* may be 0 */
@@ -131,9 +131,9 @@ struct pmkv_table_config {
 };
 
 /** pmkv_table_bytes() - the size of a region with at least @slots; 0 if there is none */
-size_t pmkv_table_bytes(const struct pmkv_table_config *config, uint64_t slots);
+size_t pmkv_table_bytes(const struct pmkv_table_opts *opts, uint64_t slots);
 
-int pmkv_table_open(const struct pmkv_region *region, const struct pmkv_table_config *config,
+int pmkv_table_open(const struct pmkv_region *region, const struct pmkv_table_opts *opts,
 		    struct pmkv_table **out);
 void pmkv_table_close(struct pmkv_table *table);
 
@@ -146,10 +146,10 @@ int pmkv_table_insert(struct pmkv_table *table, const void *key, const void *val
 /** pmkv_table_update() - replace a key's value, even in a full table; or -ENOENT */
 int pmkv_table_update(struct pmkv_table *table, const void *key, const void *value);
 
-/** pmkv_table_remove() - remove an entry; or -ENOENT */
-int pmkv_table_remove(struct pmkv_table *table, const void *key);
+/** pmkv_table_erase() - remove an entry; or -ENOENT */
+int pmkv_table_erase(struct pmkv_table *table, const void *key);
 
-/** pmkv_table_iterate() - call @visit, which may only remove, for each entry until it is not 0 */
+/** pmkv_table_iterate() - call @visit, which may only erase, for each entry until it is not 0 */
 int pmkv_table_iterate(const struct pmkv_table *table,
 		       int (*visit)(const void *key, const void *value, void *arg), void *arg);
 
@@ -170,15 +170,15 @@ int pmkv_table_check(const struct pmkv_table *table, struct pmkv_table_info *inf
 
 struct pmkv_nameless;
 
-struct pmkv_nameless_config {
+struct pmkv_nameless_opts {
 	uint32_t size;
 	uint32_t value_bytes;
 };
 
 /** pmkv_nameless_bytes() - the size of a region for exactly @capacity; 0 if there is none */
-size_t pmkv_nameless_bytes(const struct pmkv_nameless_config *config, uint32_t capacity);
+size_t pmkv_nameless_bytes(const struct pmkv_nameless_opts *opts, uint32_t capacity);
 
-int pmkv_nameless_open(const struct pmkv_region *region, const struct pmkv_nameless_config *config,
+int pmkv_nameless_open(const struct pmkv_region *region, const struct pmkv_nameless_opts *opts,
 		       struct pmkv_nameless **out);
 void pmkv_nameless_close(struct pmkv_nameless *store);
 
@@ -205,8 +205,9 @@ void *pmkv_nameless_at(const struct pmkv_nameless *store, uint32_t key);
 int pmkv_nameless_update(struct pmkv_nameless *store, size_t count, const uint32_t *keys,
 			 const void *values);
 
-/** pmkv_nameless_free() - free all of @count keys or none; -ENOENT if one is free, or repeated */
-int pmkv_nameless_free(struct pmkv_nameless *store, size_t count, const uint32_t *keys);
+/** pmkv_nameless_erase() - remove all of @count keys or none; -ENOENT if one is free, or repeated
+ */
+int pmkv_nameless_erase(struct pmkv_nameless *store, size_t count, const uint32_t *keys);
 
 struct pmkv_nameless_info {
 	uint32_t size;
@@ -226,7 +227,7 @@ int pmkv_nameless_check(const struct pmkv_nameless *store);
 struct pmkv_filter;
 
 /* From entry_bits on, 0 chooses the default. */
-struct pmkv_filter_config {
+struct pmkv_filter_opts {
 	uint32_t size;
 	uint32_t key_bytes;
 	uint32_t entry_bits; /* 11; from 2 to 32 */
@@ -235,9 +236,9 @@ struct pmkv_filter_config {
 };
 
 /** pmkv_filter_bytes() - the size of a region for @entries; 0 if there is none */
-size_t pmkv_filter_bytes(const struct pmkv_filter_config *config, uint64_t entries);
+size_t pmkv_filter_bytes(const struct pmkv_filter_opts *opts, uint64_t entries);
 
-int pmkv_filter_open(const struct pmkv_region *region, const struct pmkv_filter_config *config,
+int pmkv_filter_open(const struct pmkv_region *region, const struct pmkv_filter_opts *opts,
 		     struct pmkv_filter **out);
 void pmkv_filter_close(struct pmkv_filter *filter);
 

@@ -21,6 +21,11 @@ extern "C" {
 
 #define PMKV_API __attribute__((visibility("default")))
 
+/* The release that these headers belong to; pmkv_version() gives the loaded library's. */
+#define PMKV_VERSION_MAJOR 0
+#define PMKV_VERSION_MINOR 1
+#define PMKV_VERSION_PATCH 0
+
 /* Limits, in bytes unless the name says otherwise. Past one, calls give -E2BIG. */
 #define PMKV_KEY_MAX	      65536U
 #define PMKV_VALUE_MAX	      2147483648U
@@ -116,7 +121,7 @@ PMKV_API void pmkv_disconnect(struct pmkv_conn *conn);
 
 /**
  * pmkv_errmsg() - the last failure, in words
- * @conn: NULL for this thread's last failed pmkv_connect() or pmkv_device_*()
+ * @conn: NULL for this thread's last failed pmkv_connect(), pmkv_device_*() or pmkv_salvage()
  *
  * Return: text that is valid until the next call on @conn; never NULL.
  */
@@ -148,6 +153,12 @@ struct pmkv_stats {
 
 /** pmkv_stats() - read the shard's counters into @stats, whose size is set */
 PMKV_API int pmkv_stats(struct pmkv_conn *conn, struct pmkv_stats *stats);
+
+/**
+ * pmkv_metrics() - read all that pmkv-metrics(7) lists, in the text format of Prometheus
+ * @text: receives a string, which the caller frees with pmkv_free()
+ */
+PMKV_API int pmkv_metrics(struct pmkv_conn *conn, char **text);
 
 /* Pools */
 
@@ -276,7 +287,7 @@ PMKV_API int pmkv_erase(struct pmkv_pool *pool, const void *key, size_t key_len)
 /** pmkv_count() - the number of keys in a pool */
 PMKV_API int pmkv_count(struct pmkv_pool *pool, uint64_t *count);
 
-/** pmkv_free() - free a value that the library allocated; @value may be NULL */
+/** pmkv_free() - free what any pmkv library allocated for the caller; @value may be NULL */
 PMKV_API void pmkv_free(void *value);
 
 /* Operations: the general form */

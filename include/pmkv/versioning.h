@@ -15,8 +15,18 @@
 extern "C" {
 #endif
 
+/* Where a history is. The caller fills it in, and owns what it points to. */
+struct pmkv_versioning {
+	uint32_t size;
+	uint32_t reserved; /* zero */
+	struct pmkv_conn *conn;
+	struct pmkv_pool *pool;
+	const void *key;
+	size_t key_len;
+};
+
 /* One of a key's values. */
-struct pmkv_revision {
+struct pmkv_versioning_revision {
 	uint32_t size;
 	uint32_t reserved;
 	uint64_t number;  /* 1 for the key's first, and so on */
@@ -28,12 +38,11 @@ struct pmkv_revision {
  * pmkv_versioning_put() - add a key's newest revision, durably, and drop any past the limit
  * @made: NULL, or receives its description; its size is set
  */
-PMKV_API int pmkv_versioning_put(struct pmkv_conn *conn, struct pmkv_pool *pool, const void *key,
-				 size_t key_len, const void *value, size_t value_len,
-				 struct pmkv_revision *made);
+PMKV_API int pmkv_versioning_put(const struct pmkv_versioning *history, const void *value,
+				 size_t value_len, struct pmkv_versioning_revision *made);
 
 /**
- * pmkv_versioning_get() - fetch a revision into memory that the caller frees with free()
+ * pmkv_versioning_get() - fetch a revision into memory that the caller frees with pmkv_free()
  * @which: its number; or 0 for the newest, -1 for the one before, and so on
  * @found: receives its description; its size is set
  *
@@ -41,9 +50,8 @@ PMKV_API int pmkv_versioning_put(struct pmkv_conn *conn, struct pmkv_pool *pool,
  *
  * Return: 0 or -errno, notably -ENOENT (no such key or revision) and -EUCLEAN (damaged).
  */
-PMKV_API int pmkv_versioning_get(struct pmkv_conn *conn, struct pmkv_pool *pool, const void *key,
-				 size_t key_len, int64_t which, void **value,
-				 struct pmkv_revision *found);
+PMKV_API int pmkv_versioning_get(const struct pmkv_versioning *history, int64_t which, void **value,
+				 struct pmkv_versioning_revision *found);
 
 /**
  * pmkv_versioning_list() - call @visit for each revision that is kept, the oldest first
@@ -52,9 +60,9 @@ PMKV_API int pmkv_versioning_get(struct pmkv_conn *conn, struct pmkv_pool *pool,
  *
  * Return: 0, -errno, or the first result of @visit that is not 0.
  */
-PMKV_API int pmkv_versioning_list(struct pmkv_conn *conn, struct pmkv_pool *pool, const void *key,
-				  size_t key_len,
-				  int (*visit)(const struct pmkv_revision *revision, void *arg),
+PMKV_API int pmkv_versioning_list(const struct pmkv_versioning *history,
+				  int (*visit)(const struct pmkv_versioning_revision *revision,
+					       void *arg),
 				  void *arg);
 
 #ifdef __cplusplus

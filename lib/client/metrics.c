@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "wire/metrics.h"
 
-#include <pmkv/metrics.h>
 #include <stdlib.h>
 
 #include "client/internal.h"

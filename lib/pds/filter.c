@@ -31,23 +31,23 @@ static bool params_valid(const struct filter_params *params)
 	       params->entry_bits <= ENTRY_BITS_MAX;
 }
 
-static int params_from(const struct pmkv_filter_config *config, struct filter_params *params)
+static int params_from(const struct pmkv_filter_opts *opts, struct filter_params *params)
 {
-	int rc = pmkv__sized_check(config, sizeof(*config));
+	int rc = pmkv__sized_check(opts, sizeof(*opts));
 
 	if (rc)
 		return rc;
-	*params = (struct filter_params){ config->key_bytes, config->seed,
-					  .entry_bits = config->entry_bits ?: 11 };
-	return params_valid(params) && !config->reserved ? 0 : -EINVAL;
+	*params = (struct filter_params){ opts->key_bytes, opts->seed,
+					  .entry_bits = opts->entry_bits ?: 11 };
+	return params_valid(params) && !opts->reserved ? 0 : -EINVAL;
 }
 
-size_t pmkv_filter_bytes(const struct pmkv_filter_config *config, uint64_t entries)
+size_t pmkv_filter_bytes(const struct pmkv_filter_opts *opts, uint64_t entries)
 {
 	struct filter_params params;
 	uint64_t bits;
 
-	if (params_from(config, &params) ||
+	if (params_from(opts, &params) ||
 	    entries > (PMKV_POOL_MAX - sizeof(struct fixed_head)) * 8 / params.entry_bits)
 		return 0;
 	bits = align_up(MAX(entries, 1) * params.entry_bits, BLOCK_BITS);
@@ -74,13 +74,13 @@ static const struct fixed_kind kind = {
 	.lay_out = lay_out,
 };
 
-int pmkv_filter_open(const struct pmkv_region *region, const struct pmkv_filter_config *config,
+int pmkv_filter_open(const struct pmkv_region *region, const struct pmkv_filter_opts *opts,
 		     struct pmkv_filter **out)
 {
 	struct filter_params params;
-	int rc = config ? params_from(config, &params) ?: pmkv__seed_choose(&params.seed) : 0;
+	int rc = opts ? params_from(opts, &params) ?: pmkv__seed_choose(&params.seed) : 0;
 
-	return rc ?: pmkv__fixed_open(&kind, region, config ? &params : NULL, (void **)out);
+	return rc ?: pmkv__fixed_open(&kind, region, opts ? &params : NULL, (void **)out);
 }
 
 void pmkv_filter_close(struct pmkv_filter *filter)

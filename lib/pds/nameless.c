@@ -54,12 +54,12 @@ static uint64_t slot_at(const struct pmkv_nameless *store, uint32_t key)
 	return store->fixed.body + (uint64_t)key * store->slot_bytes;
 }
 
-size_t pmkv_nameless_bytes(const struct pmkv_nameless_config *config, uint32_t capacity)
+size_t pmkv_nameless_bytes(const struct pmkv_nameless_opts *opts, uint32_t capacity)
 {
 	struct pmkv_nameless store = { 0 };
 	uint64_t bytes;
 
-	if (pmkv__sized_check(config, sizeof(*config)) || shape(&store, config->value_bytes))
+	if (pmkv__sized_check(opts, sizeof(*opts)) || shape(&store, opts->value_bytes))
 		return 0;
 	bytes = store.fixed.body + capacity * key_bytes(&store);
 	return capacity && bytes <= PMKV_POOL_MAX ? bytes : 0;
@@ -101,17 +101,17 @@ static const struct fixed_kind kind = {
 	.load = load,
 };
 
-int pmkv_nameless_open(const struct pmkv_region *region, const struct pmkv_nameless_config *config,
+int pmkv_nameless_open(const struct pmkv_region *region, const struct pmkv_nameless_opts *opts,
 		       struct pmkv_nameless **out)
 {
 	struct nameless_params params = { 0 };
-	int rc = config ? pmkv__sized_check(config, sizeof(*config)) : 0;
+	int rc = opts ? pmkv__sized_check(opts, sizeof(*opts)) : 0;
 
 	if (rc)
 		return rc;
-	if (config)
-		params.value_bytes = config->value_bytes;
-	return pmkv__fixed_open(&kind, region, config ? &params : NULL, (void **)out);
+	if (opts)
+		params.value_bytes = opts->value_bytes;
+	return pmkv__fixed_open(&kind, region, opts ? &params : NULL, (void **)out);
 }
 
 void pmkv_nameless_close(struct pmkv_nameless *store)
@@ -187,7 +187,7 @@ int pmkv_nameless_insert(struct pmkv_nameless *store, size_t count, const void *
 	return 0;
 }
 
-int pmkv_nameless_free(struct pmkv_nameless *store, size_t count, const uint32_t *keys)
+int pmkv_nameless_erase(struct pmkv_nameless *store, size_t count, const uint32_t *keys)
 {
 	const struct pmkv_region *region = &store->fixed.region;
 	uint32_t top = store->top;

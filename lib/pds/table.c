@@ -21,22 +21,22 @@ static_assert(sizeof(struct table_params) == PARAMS_BYTES, "table format changed
 
 /* Layout */
 
-static int params_from(const struct pmkv_table_config *config, struct table_params *params)
+static int params_from(const struct pmkv_table_opts *opts, struct table_params *params)
 {
-	int rc = pmkv__sized_check(config, sizeof(*config));
+	int rc = pmkv__sized_check(opts, sizeof(*opts));
 
 	if (rc)
 		return rc;
-	if (MAX(config->bucket_slots, config->overflow_slots) > SLOTS_MAX ||
-	    MAX(config->moves, config->overflow_moves) > MOVES_MAX)
+	if (MAX(opts->bucket_slots, opts->overflow_slots) > SLOTS_MAX ||
+	    MAX(opts->moves, opts->overflow_moves) > MOVES_MAX)
 		return -EINVAL;
 	*params = (struct table_params){
-		.key_bytes = config->key_bytes,
-		.value_bytes = config->value_bytes,
-		.seed = config->seed,
-		.slots = { config->bucket_slots ?: 7, config->overflow_slots ?: 7 },
-		.moves = { config->moves ?: 2, config->overflow_moves ?: MOVES_MAX },
-		.overflow_permille = config->overflow_permille ?: 30,
+		.key_bytes = opts->key_bytes,
+		.value_bytes = opts->value_bytes,
+		.seed = opts->seed,
+		.slots = { opts->bucket_slots ?: 7, opts->overflow_slots ?: 7 },
+		.moves = { opts->moves ?: 2, opts->overflow_moves ?: MOVES_MAX },
+		.overflow_permille = opts->overflow_permille ?: 30,
 	};
 	return 0;
 }
@@ -97,13 +97,13 @@ static uint64_t slot_count(const struct pmkv_table *table)
 	       table->levels[1].buckets * table->levels[1].slots;
 }
 
-size_t pmkv_table_bytes(const struct pmkv_table_config *config, uint64_t slots)
+size_t pmkv_table_bytes(const struct pmkv_table_opts *opts, uint64_t slots)
 {
 	struct pmkv_table table = { 0 };
 	struct table_params params;
 	uint64_t enough = 0;
 
-	if (params_from(config, &params))
+	if (params_from(opts, &params))
 		return 0;
 	/* The levels round down separately, so bisection is simpler than the inverse of lay_out().
 	 */
@@ -208,7 +208,7 @@ int pmkv_table_update(struct pmkv_table *table, const void *key, const void *val
 	return 0;
 }
 
-int pmkv_table_remove(struct pmkv_table *table, const void *key)
+int pmkv_table_erase(struct pmkv_table *table, const void *key)
 {
 	uint64_t place = find(table, key);
 
@@ -256,13 +256,13 @@ static const struct fixed_kind kind = {
 	.load = load,
 };
 
-int pmkv_table_open(const struct pmkv_region *region, const struct pmkv_table_config *config,
+int pmkv_table_open(const struct pmkv_region *region, const struct pmkv_table_opts *opts,
 		    struct pmkv_table **out)
 {
 	struct table_params params;
-	int rc = config ? params_from(config, &params) ?: pmkv__seed_choose(&params.seed) : 0;
+	int rc = opts ? params_from(opts, &params) ?: pmkv__seed_choose(&params.seed) : 0;
 
-	rc = rc ?: pmkv__fixed_open(&kind, region, config ? &params : NULL, (void **)out);
+	rc = rc ?: pmkv__fixed_open(&kind, region, opts ? &params : NULL, (void **)out);
 	if (!rc && (*out)->copy && !fixed_read_only(&(*out)->fixed)) {
 		place_commit(*out, (*out)->copy, 0);
 		(*out)->copy = 0;

@@ -43,16 +43,16 @@ static void count(struct pmkv_table *table, const char *word)
 
 int main(int argc, char **argv)
 {
-	struct pmkv_table_config config = { .size = sizeof(config),
-					    .key_bytes = WORD_BYTES,
-					    .value_bytes = sizeof(uint64_t) };
+	struct pmkv_table_opts opts = { .size = sizeof(opts),
+					.key_bytes = WORD_BYTES,
+					.value_bytes = sizeof(uint64_t) };
 	struct pmkv_region region = { .size = sizeof(region), .flush = flush };
 	struct pmkv_table *table;
 	int fd, rc;
 
 	if (argc < 3)
 		errx(2, "give a file, and some words");
-	region.len = pmkv_table_bytes(&config, 1000);
+	region.len = pmkv_table_bytes(&opts, 1000);
 	fd = open(argv[1], O_RDWR | O_CREAT, 0666);
 	if (fd < 0 || flock(fd, LOCK_EX) ||
 	    (!lseek(fd, 0, SEEK_END) && (errno = posix_fallocate(fd, 0, (off_t)region.len))))
@@ -61,7 +61,7 @@ int main(int argc, char **argv)
 	region.data = mmap(NULL, region.len, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (region.data == MAP_FAILED)
 		err(1, "%s", argv[1]);
-	rc = pmkv_table_open(&region, &config, &table);
+	rc = pmkv_table_open(&region, &opts, &table);
 	if (rc)
 		errx(1, "%s holds no table of words: %s", argv[1], strerror(-rc));
 

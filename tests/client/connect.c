@@ -6,6 +6,9 @@
 
 #include "suite.h"
 
+#define TEXT(number)	#number
+#define DOTTED(a, b, c) TEXT(a) "." TEXT(b) "." TEXT(c)
+
 static void bad_addresses_are_refused_in_words(void **state)
 {
 	static const char *const uris[] = {
@@ -55,6 +58,8 @@ static void the_message_follows_the_last_failure(void **state)
 static void calls_without_a_connection(void **state)
 {
 	assert_string_equal(pmkv_version(), PMKV_VERSION);
+	assert_string_equal(pmkv_version(),
+			    DOTTED(PMKV_VERSION_MAJOR, PMKV_VERSION_MINOR, PMKV_VERSION_PATCH));
 	assert_ok(pmkv_pool_close(NULL));
 	pmkv_disconnect(NULL);
 	pmkv_free(NULL);

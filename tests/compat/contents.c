@@ -38,6 +38,13 @@ static struct pmkv_cdp cdp_at(const char *key, uint64_t now_ns)
 				  .now_ns = now_ns };
 }
 
+static struct pmkv_versioning versioning_at(const char *key)
+{
+	return (struct pmkv_versioning){
+		sizeof(struct pmkv_versioning), 0, conn, pool, key, strlen(key)
+	};
+}
+
 static struct pmkv_dedup dedup_at(const char *key)
 {
 	return (struct pmkv_dedup){ sizeof(struct pmkv_dedup), 0, conn, pool, key, strlen(key), 0 };
@@ -128,10 +135,10 @@ static void fill_plugins(void)
 					  .quantum_records = 4 };
 	struct pmkv_cdp index = cdp_at("cdp/index", 1);
 	struct pmkv_dedup store = dedup_at("dedup/store");
+	struct pmkv_versioning history = versioning_at("versioning/key");
 
 	for (unsigned i = 0; i < 5; i++)
-		MUST(pmkv_versioning_put(conn, pool, "versioning/key", 14, pattern(i), i * 2000,
-					 NULL));
+		MUST(pmkv_versioning_put(&history, pattern(i), i * 2000, NULL));
 	MUST(pmkv_cdp_configure(&index, &policy, PMKV_CREATE));
 	add_cdp_history(0);
 	MUST(pmkv_dedup_write(&store, 0, 6, pattern(1)));
@@ -177,17 +184,18 @@ static void fill(void)
 static void amend(void)
 {
 	static const char *const volumes[] = { "thin", "history", "both" };
-	struct pmkv_revision revision = { .size = sizeof(revision) };
+	struct pmkv_versioning_revision revision = { .size = sizeof(revision) };
 	struct pmkv_dedup store = dedup_at("dedup/store");
+	struct pmkv_versioning history = versioning_at("versioning/key");
 	void *value;
 
 	fill_values();
 	MUST(pmkv_get_into(pool, "plain/5000", 10, blocks, sizeof(blocks), &(size_t){ 0 }));
 	MUST(memcmp(blocks, pattern(4), 5000));
-	MUST(pmkv_versioning_put(conn, pool, "versioning/key", 14, "new", 3, NULL));
-	MUST(pmkv_versioning_get(conn, pool, "versioning/key", 14, 6, &value, &revision));
+	MUST(pmkv_versioning_put(&history, "new", 3, NULL));
+	MUST(pmkv_versioning_get(&history, 6, &value, &revision));
 	MUST(strcmp(value, "new"));
-	free(value);
+	pmkv_free(value);
 	add_cdp_history(CDP_UPDATES);
 	MUST(pmkv_dedup_write(&store, 2, 8, pattern(1)) ?: pmkv_dedup_read(&store, 2, 8, blocks));
 	MUST(memcmp(blocks, pattern(1), 8 * PMKV_DEDUP_BLOCK));
@@ -203,16 +211,16 @@ static void amend(void)
 
 /* Reading */
 
-static int show_revision(const struct pmkv_revision *revision, void *key)
+static int show_revision(const struct pmkv_versioning_revision *revision, void *key)
 {
-	struct pmkv_revision found = { .size = sizeof(found) };
+	struct pmkv_versioning history = versioning_at(key);
+	struct pmkv_versioning_revision found = { .size = sizeof(found) };
 	void *value;
 
-	MUST(pmkv_versioning_get(conn, pool, key, strlen(key), (int64_t)revision->number, &value,
-				 &found));
+	MUST(pmkv_versioning_get(&history, (int64_t)revision->number, &value, &found));
 	printf("%s #%" PRIu64 " at %" PRIu64 ": %" PRIx64 "\n", (char *)key, found.number,
 	       found.time_ns, digest(value, found.len));
-	free(value);
+	pmkv_free(value);
 	return 0;
 }
 
@@ -306,7 +314,9 @@ static int show_key(const struct pmkv_entry *entry, void *arg)
 		printf("%s: %" PRIx64 "\n", key, digest(value, len));
 		printf("version of %s: %" PRIu64 "\n", key, entry->version);
 	} else if (starts(key, "versioning/")) {
-		MUST(pmkv_versioning_list(conn, pool, key, entry->key_len, show_revision, key));
+		struct pmkv_versioning history = versioning_at(key);
+
+		MUST(pmkv_versioning_list(&history, show_revision, key));
 	} else if (starts(key, "cdp/")) {
 		show_cdp(key);
 	} else if (starts(key, "dedup/")) {

@@ -65,21 +65,21 @@ static void use_heap(void)
 /* It is left full, so that entries lie in each kind of place. */
 static void use_table(void)
 {
-	struct pmkv_table_config config = { sizeof(config), .key_bytes = 8, .value_bytes = 8 };
+	struct pmkv_table_opts opts = { sizeof(opts), .key_bytes = 8, .value_bytes = 8 };
 	struct pmkv_table_info info = { .size = sizeof(info) };
 	struct pmkv_region region = part(1);
 	uint64_t key, value, sum = 0;
 	struct pmkv_table *table;
 
 	region.len = 8192;
-	MUST(pmkv_table_open(&region, &config, &table));
+	MUST(pmkv_table_open(&region, &opts, &table));
 	MUST(pmkv_table_check(table, &info));
 	for (key = 0; !pmkv_table_get(table, &key, &value); key++)
 		sum = sum * 31 + value;
 	printf("table of %" PRIu64 ", %" PRIu64 " in overflow: %" PRIx64 "\n", info.count,
 	       info.overflow_count, sum);
 	while (key > info.count / 2)
-		MUST(pmkv_table_remove(table, &(uint64_t){ --key }));
+		MUST(pmkv_table_erase(table, &(uint64_t){ --key }));
 	while (!pmkv_table_insert(table, &key, &(uint64_t){ key * key }))
 		key++;
 	MUST(key < info.slots * 3 / 4);
@@ -88,13 +88,13 @@ static void use_table(void)
 
 static void use_nameless(void)
 {
-	struct pmkv_nameless_config config = { sizeof(config), .value_bytes = 3 };
+	struct pmkv_nameless_opts opts = { sizeof(opts), .value_bytes = 3 };
 	struct pmkv_region region = part(2);
 	struct pmkv_nameless *store;
 	uint32_t keys[BATCH];
 	uint8_t value[3];
 
-	MUST(pmkv_nameless_open(&region, &config, &store));
+	MUST(pmkv_nameless_open(&region, &opts, &store));
 	MUST(pmkv_nameless_check(store));
 	printf("nameless:");
 	for (uint32_t key = 0; key < 2 * BATCH; key++) {
@@ -103,18 +103,18 @@ static void use_nameless(void)
 	}
 	puts("");
 	MUST(pmkv_nameless_insert(store, BATCH, pattern(0), keys));
-	MUST(pmkv_nameless_free(store, 3, keys + 5));
+	MUST(pmkv_nameless_erase(store, 3, keys + 5));
 	pmkv_nameless_close(store);
 }
 
 static void use_filter(void)
 {
-	struct pmkv_filter_config config = { sizeof(config), .key_bytes = 8 };
+	struct pmkv_filter_opts opts = { sizeof(opts), .key_bytes = 8 };
 	struct pmkv_region region = part(3);
 	struct pmkv_filter *filter;
 	uint64_t key = 0;
 
-	MUST(pmkv_filter_open(&region, &config, &filter));
+	MUST(pmkv_filter_open(&region, &opts, &filter));
 	while (key < 9 * BATCH && pmkv_filter_test(filter, 1, &key, NULL))
 		key++;
 	printf("filter: the first %" PRIu64 "\n", key);

@@ -88,12 +88,13 @@ static void use_plugins(void)
 	struct pmkv_cdp_policy policy = { sizeof(policy), .quantum_records = 4 };
 	struct pmkv_cdp_write write = { sizeof(write), .block = 3, .count = 2, .address = 7 };
 	struct pmkv_dedup store = { sizeof(store), 0, conn, pool, "d", 1, .writer = 1 };
-	struct pmkv_revision found = { .size = sizeof(found) };
+	struct pmkv_versioning history = { sizeof(history), 0, conn, pool, "v", 1 };
+	struct pmkv_versioning_revision found = { .size = sizeof(found) };
 	void *value;
 
-	MUST(pmkv_versioning_put(conn, pool, "v", 1, "first", 5, NULL));
-	MUST(pmkv_versioning_get(conn, pool, "v", 1, 0, &value, &found));
-	free(value);
+	MUST(pmkv_versioning_put(&history, "first", 5, NULL));
+	MUST(pmkv_versioning_get(&history, 0, &value, &found));
+	pmkv_free(value);
 	MUST(pmkv_cdp_configure(&index, &policy, PMKV_CREATE));
 	index.now_ns = 20;
 	MUST(pmkv_cdp_update(&index, &write, 1, NULL));

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "converse.h"
 
-#include <pmkv/metrics.h>
 #include <pmkv/snapshot.h>
 #include <stdio.h>
 #include <string.h>

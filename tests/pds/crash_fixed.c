@@ -52,12 +52,12 @@ struct shown {
 };
 
 /* Small buckets and long paths, so that many inserts move entries. */
-static const struct pmkv_table_config table_config = {
-	sizeof(table_config), sizeof(uint32_t), VALUE_BYTES, 2, 3, 250, 1, 3, .seed = 7,
+static const struct pmkv_table_opts table_opts = {
+	sizeof(table_opts), sizeof(uint32_t), VALUE_BYTES, 2, 3, 250, 1, 3, .seed = 7,
 };
-static const struct pmkv_nameless_config nameless_config = { sizeof(nameless_config), VALUE_BYTES };
-static const struct pmkv_filter_config filter_config = { sizeof(filter_config), sizeof(uint32_t),
-							 32, .seed = 7 };
+static const struct pmkv_nameless_opts nameless_opts = { sizeof(nameless_opts), VALUE_BYTES };
+static const struct pmkv_filter_opts filter_opts = { sizeof(filter_opts), sizeof(uint32_t), 32,
+						     .seed = 7 };
 
 /* The plugin */
 
@@ -78,7 +78,7 @@ static int run_table(const struct pmkv_region *region, const struct order *order
 {
 	struct pmkv_table_info info = { .size = sizeof(info) };
 	struct pmkv_table *table;
-	int rc = pmkv_table_open(region, &table_config, &table);
+	int rc = pmkv_table_open(region, &table_opts, &table);
 
 	if (rc)
 		return rc;
@@ -87,7 +87,7 @@ static int run_table(const struct pmkv_region *region, const struct order *order
 	} else if (order->verb == UPDATE) {
 		rc = pmkv_table_update(table, order->keys, order->values);
 	} else if (order->verb == REMOVE) {
-		rc = pmkv_table_remove(table, order->keys);
+		rc = pmkv_table_erase(table, order->keys);
 	} else {
 		for (uint32_t key = 0; key < KEYS; key++)
 			shown->count += !pmkv_table_get(table, &key, &shown->values[key]);
@@ -103,7 +103,7 @@ static int run_nameless(const struct pmkv_region *region, const struct order *or
 {
 	struct pmkv_nameless_info info = { .size = sizeof(info) };
 	struct pmkv_nameless *store;
-	int rc = pmkv_nameless_open(region, &nameless_config, &store);
+	int rc = pmkv_nameless_open(region, &nameless_opts, &store);
 
 	if (rc)
 		return rc;
@@ -112,7 +112,7 @@ static int run_nameless(const struct pmkv_region *region, const struct order *or
 	} else if (order->verb == UPDATE) {
 		rc = pmkv_nameless_update(store, order->count, order->keys, order->values);
 	} else if (order->verb == REMOVE) {
-		rc = pmkv_nameless_free(store, order->count, order->keys);
+		rc = pmkv_nameless_erase(store, order->count, order->keys);
 	} else {
 		for (uint32_t key = 0; key < CAPACITY; key++)
 			shown->count += !pmkv_nameless_get(store, 1, &key, &shown->values[key]);
@@ -147,7 +147,7 @@ static int run_filter(const struct pmkv_region *whole, const struct order *order
 
 	region.data = word + 2;
 	region.len -= 2 * sizeof(*word);
-	rc = pmkv_filter_open(&region, &filter_config, &filter);
+	rc = pmkv_filter_open(&region, &filter_opts, &filter);
 	if (rc)
 		return rc;
 	promise(whole, word, order->verb == SHOW ? *word : order->verb == INSERT ? *word | 1 : 1);
@@ -190,9 +190,9 @@ static const char *const names[KINDS] = { "table", "nameless", "filter" };
 static size_t region_bytes(enum kind kind)
 {
 	if (kind == FILTER)
-		return 2 * sizeof(uint64_t) + pmkv_filter_bytes(&filter_config, 100);
-	return kind == TABLE ? pmkv_table_bytes(&table_config, SLOTS)
-			     : pmkv_nameless_bytes(&nameless_config, CAPACITY);
+		return 2 * sizeof(uint64_t) + pmkv_filter_bytes(&filter_opts, 100);
+	return kind == TABLE ? pmkv_table_bytes(&table_opts, SLOTS)
+			     : pmkv_nameless_bytes(&nameless_opts, CAPACITY);
 }
 
 static int submit(struct host *host, const struct order *order, unsigned flags)
@@ -219,7 +219,8 @@ static struct shown show(struct host *host, struct rng *rng, enum kind kind)
 	struct shown shown = { .next = { 0, 1, 2, 3, 4 } };
 	size_t len;
 
-	if (!submit(host, &(struct order){ kind, .verb = SHOW }, rng_one_in(rng, 2) ? PMKV_SHARED : 0))
+	if (!submit(host, &(struct order){ kind, .verb = SHOW },
+		    rng_one_in(rng, 2) ? PMKV_SHARED : 0))
 		memcpy(&shown, host_response(host, 0, &len), sizeof(shown));
 	return shown;
 }

@@ -8,12 +8,11 @@ static struct pmkv_region region;
 
 static struct pmkv_filter *filter_make(uint32_t key_bytes, uint32_t entry_bits, uint64_t entries)
 {
-	const struct pmkv_filter_config config = { sizeof(config), key_bytes, entry_bits,
-						   .seed = 1 };
+	const struct pmkv_filter_opts opts = { sizeof(opts), key_bytes, entry_bits, .seed = 1 };
 	struct pmkv_filter *filter = NULL;
 
-	region_make(&region, pmkv_filter_bytes(&config, entries));
-	assert_ok(pmkv_filter_open(&region, &config, &filter));
+	region_make(&region, pmkv_filter_bytes(&opts, entries));
+	assert_ok(pmkv_filter_open(&region, &opts, &filter));
 	return filter;
 }
 
@@ -89,19 +88,19 @@ static void it_agrees_with_a_model(void **state)
 
 static void bad_settings_are_refused(void **state)
 {
-	static const struct pmkv_filter_config configs[] = {
-		{ sizeof(*configs), .key_bytes = 0 },
-		{ sizeof(*configs), 8, .entry_bits = 1 },
-		{ sizeof(*configs), 8, .entry_bits = 33 },
-		{ sizeof(*configs), 8, .reserved = 1 },
+	static const struct pmkv_filter_opts shapes[] = {
+		{ sizeof(*shapes), .key_bytes = 0 },
+		{ sizeof(*shapes), 8, .entry_bits = 1 },
+		{ sizeof(*shapes), 8, .entry_bits = 33 },
+		{ sizeof(*shapes), 8, .reserved = 1 },
 	};
-	const struct pmkv_filter_config good = { sizeof(good), .key_bytes = 8 };
+	const struct pmkv_filter_opts good = { sizeof(good), .key_bytes = 8 };
 	struct pmkv_filter *filter = NULL;
 
 	region_make(&region, 4096);
-	for (size_t i = 0; i < ARRAY_SIZE(configs); i++) {
-		assert_int_equal(pmkv_filter_bytes(&configs[i], 10), 0);
-		assert_int_equal(pmkv_filter_open(&region, &configs[i], &filter), -EINVAL);
+	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
+		assert_int_equal(pmkv_filter_bytes(&shapes[i], 10), 0);
+		assert_int_equal(pmkv_filter_open(&region, &shapes[i], &filter), -EINVAL);
 	}
 	assert_int_equal(pmkv_filter_bytes(&good, UINT64_MAX), 0);
 	filter_drop(filter);

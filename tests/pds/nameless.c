@@ -18,11 +18,11 @@ struct model {
 
 static void model_open(struct model *model, uint32_t value_bytes)
 {
-	const struct pmkv_nameless_config config = { sizeof(config), value_bytes };
+	const struct pmkv_nameless_opts opts = { sizeof(opts), value_bytes };
 
 	*model = (struct model){ .value_bytes = value_bytes };
-	region_make(&region, pmkv_nameless_bytes(&config, CAPACITY));
-	assert_ok(pmkv_nameless_open(&region, &config, &model->store));
+	region_make(&region, pmkv_nameless_bytes(&opts, CAPACITY));
+	assert_ok(pmkv_nameless_open(&region, &opts, &model->store));
 }
 
 static void model_close(struct model *model)
@@ -80,7 +80,7 @@ static void release(struct model *model, uint32_t count, const uint32_t *keys)
 		valid &= after.seeds[keys[i]] != 0;
 		after.seeds[keys[i]] = 0;
 	}
-	assert_int_equal(pmkv_nameless_free(model->store, count, keys), valid ? 0 : -ENOENT);
+	assert_int_equal(pmkv_nameless_erase(model->store, count, keys), valid ? 0 : -ENOENT);
 	if (valid)
 		*model = after;
 }
@@ -161,7 +161,7 @@ static void a_vector_shares_its_fences(void **state)
 	assert_int_equal(fences, 2);
 	assert_ok(pmkv_nameless_update(model.store, 32, keys, values));
 	assert_int_equal(fences, 2 + 4);
-	assert_ok(pmkv_nameless_free(model.store, 32, keys));
+	assert_ok(pmkv_nameless_erase(model.store, 32, keys));
 	assert_int_equal(fences, 2 + 4 + 2);
 	model_close(&model);
 }

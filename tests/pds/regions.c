@@ -25,18 +25,17 @@ static int touch(const void *key, const void *value, void *scratch)
 
 static int use_table(const struct pmkv_region *region, uint32_t item_bytes)
 {
-	const struct pmkv_table_config config = { sizeof(config), item_bytes, item_bytes, 3,
-						  .seed = 1 };
+	const struct pmkv_table_opts opts = { sizeof(opts), item_bytes, item_bytes, 3, .seed = 1 };
 	struct pmkv_table_info info = { .size = sizeof(info) };
 	struct pmkv_table *table = NULL;
 	uint8_t scratch[ITEM_BYTES];
-	int rc = pmkv_table_open(region, item_bytes ? &config : NULL, &table);
+	int rc = pmkv_table_open(region, item_bytes ? &opts : NULL, &table);
 
 	if (rc)
 		return rc;
-	rc = pmkv_table_remove(table, items[ITEMS]) == -EROFS ? -EROFS : 0;
+	rc = pmkv_table_erase(table, items[ITEMS]) == -EROFS ? -EROFS : 0;
 	for (unsigned i = 0; i < ITEMS; i++) {
-		pmkv_table_remove(table, items[i / 2]);
+		pmkv_table_erase(table, items[i / 2]);
 		pmkv_table_insert(table, items[i / 2], items[i]);
 		pmkv_table_insert(table, items[i], items[i]);
 		pmkv_table_update(table, items[i], items[i + 1]);
@@ -50,22 +49,22 @@ static int use_table(const struct pmkv_region *region, uint32_t item_bytes)
 
 static int use_nameless(const struct pmkv_region *region, uint32_t item_bytes)
 {
-	const struct pmkv_nameless_config config = { sizeof(config), item_bytes };
+	const struct pmkv_nameless_opts opts = { sizeof(opts), item_bytes };
 	uint8_t scratch[ITEM_BYTES];
 	struct pmkv_nameless *store = NULL;
 	uint32_t keys[3];
-	int rc = pmkv_nameless_open(region, item_bytes ? &config : NULL, &store);
+	int rc = pmkv_nameless_open(region, item_bytes ? &opts : NULL, &store);
 
 	if (rc)
 		return rc;
-	rc = pmkv_nameless_free(store, 0, NULL);
+	rc = pmkv_nameless_erase(store, 0, NULL);
 	for (uint32_t key = 0; key < ITEMS; key++) {
 		pmkv_nameless_insert(store, 3, items, keys);
 		pmkv_nameless_update(store, 2, (uint32_t[]){ key, key / 2 }, items);
 		pmkv_nameless_get(store, 1, &key, scratch);
 	}
 	for (uint32_t key = 0; key < ITEMS; key += 2)
-		pmkv_nameless_free(store, 1, &key);
+		pmkv_nameless_erase(store, 1, &key);
 	pmkv_nameless_check(store);
 	pmkv_nameless_close(store);
 	return rc;
@@ -73,9 +72,9 @@ static int use_nameless(const struct pmkv_region *region, uint32_t item_bytes)
 
 static int use_filter(const struct pmkv_region *region, uint32_t item_bytes)
 {
-	const struct pmkv_filter_config config = { sizeof(config), item_bytes, .seed = 1 };
+	const struct pmkv_filter_opts opts = { sizeof(opts), item_bytes, .seed = 1 };
 	struct pmkv_filter *filter = NULL;
-	int rc = pmkv_filter_open(region, item_bytes ? &config : NULL, &filter);
+	int rc = pmkv_filter_open(region, item_bytes ? &opts : NULL, &filter);
 
 	if (rc)
 		return rc;

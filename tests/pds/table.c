@@ -5,13 +5,13 @@
 
 static struct pmkv_region region;
 
-static struct pmkv_table *table_make(struct pmkv_table_config config, uint64_t slots)
+static struct pmkv_table *table_make(struct pmkv_table_opts opts, uint64_t slots)
 {
 	struct pmkv_table *table = NULL;
 
-	config.size = sizeof(config);
-	region_make(&region, pmkv_table_bytes(&config, slots));
-	assert_ok(pmkv_table_open(&region, &config, &table));
+	opts.size = sizeof(opts);
+	region_make(&region, pmkv_table_bytes(&opts, slots));
+	assert_ok(pmkv_table_open(&region, &opts, &table));
 	return table;
 }
 
@@ -31,7 +31,7 @@ static struct pmkv_table_info checked(const struct pmkv_table *table)
 
 /* Key number n starts with n. Its value follows from a seed, which is 0 if it has none. */
 struct model {
-	const struct pmkv_table_config *config;
+	const struct pmkv_table_opts *opts;
 	uint64_t seeds[400];
 	uint64_t count;
 	uint64_t visited;
@@ -45,8 +45,8 @@ static int compare_entry(const void *key, const void *value, void *arg)
 
 	memcpy(&number, key, sizeof(number));
 	assert_true(number < ARRAY_SIZE(model->seeds) && model->seeds[number]);
-	fill(expected, model->config->value_bytes, model->seeds[number]);
-	assert_memory_equal(value, expected, model->config->value_bytes);
+	fill(expected, model->opts->value_bytes, model->seeds[number]);
+	assert_memory_equal(value, expected, model->opts->value_bytes);
 	model->visited++;
 	return 0;
 }
@@ -59,11 +59,11 @@ static void step(struct pmkv_table *table, struct model *model, struct rng *rng)
 	uint32_t verb = rng_below(rng, 6);
 	int rc;
 
-	fill(key, model->config->key_bytes, number);
+	fill(key, model->opts->key_bytes, number);
 	memcpy(key, &number, sizeof(number));
-	fill(value, model->config->value_bytes, seed);
+	fill(value, model->opts->value_bytes, seed);
 	if (verb == 0) {
-		assert_int_equal(pmkv_table_remove(table, key), *had ? 0 : -ENOENT);
+		assert_int_equal(pmkv_table_erase(table, key), *had ? 0 : -ENOENT);
 		model->count -= *had != 0;
 		*had = 0;
 	} else if (verb == 1) {
@@ -84,7 +84,7 @@ static void step(struct pmkv_table *table, struct model *model, struct rng *rng)
 /* There are more keys than slots, so each table is mostly full. */
 static void it_agrees_with_a_model(void **state)
 {
-	static const struct pmkv_table_config configs[] = {
+	static const struct pmkv_table_opts shapes[] = {
 		{ .key_bytes = 8, .value_bytes = 8, .seed = 1 },
 		{ .key_bytes = 2, .value_bytes = 0, .bucket_slots = 8, .seed = 2 },
 		{ .key_bytes = 32, .value_bytes = 4, .bucket_slots = 4, .moves = 8, .seed = 3 },
@@ -95,9 +95,9 @@ static void it_agrees_with_a_model(void **state)
 		  .seed = 5 },
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(configs); i++) {
-		struct pmkv_table *table = table_make(configs[i], 250);
-		struct model model = { .config = &configs[i] };
+	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
+		struct pmkv_table *table = table_make(shapes[i], 250);
+		struct model model = { .opts = &shapes[i] };
 		struct rng rng = { .seed = i };
 
 		for (unsigned round = 0; round < 100; round++) {
@@ -118,10 +118,9 @@ static void it_agrees_with_a_model(void **state)
 static void it_fills_to_95_percent_and_then_stays_intact(void **state)
 {
 	for (uint64_t slots = 1000, seed = 1; slots <= 1000000; slots *= 10, seed++) {
-		struct pmkv_table *table = table_make((struct pmkv_table_config){ .key_bytes = 8,
-										  .value_bytes = 8,
-										  .seed = seed },
-						      slots);
+		struct pmkv_table *table = table_make(
+			(struct pmkv_table_opts){ .key_bytes = 8, .value_bytes = 8, .seed = seed },
+			slots);
 		void *before = malloc(region.len);
 		struct pmkv_table_info info;
 		uint64_t count = 0, value;
@@ -148,13 +147,13 @@ static void it_fills_to_95_percent_and_then_stays_intact(void **state)
 static void it_stays_at_95_percent_through_churn(void **state)
 {
 	struct pmkv_table *table =
-		table_make((struct pmkv_table_config){ .key_bytes = 8, .seed = 1 }, 20000);
+		table_make((struct pmkv_table_opts){ .key_bytes = 8, .seed = 1 }, 20000);
 	uint64_t count = checked(table).slots * 95 / 100;
 
 	for (uint64_t key = 0; key < 10 * count; key++) {
 		assert_ok(pmkv_table_insert(table, &key, NULL));
 		if (key >= count)
-			assert_ok(pmkv_table_remove(table, &(uint64_t){ key - count }));
+			assert_ok(pmkv_table_erase(table, &(uint64_t){ key - count }));
 	}
 	table_drop(table);
 }
@@ -162,7 +161,7 @@ static void it_stays_at_95_percent_through_churn(void **state)
 static void a_change_to_one_word_needs_no_log(void **state)
 {
 	struct pmkv_table *table =
-		table_make((struct pmkv_table_config){ .key_bytes = 1, .value_bytes = 20 }, 10);
+		table_make((struct pmkv_table_opts){ .key_bytes = 1, .value_bytes = 20 }, 10);
 
 	assert_ok(pmkv_table_insert(table, "k", "........--------...."));
 	fences = 0;
@@ -175,12 +174,12 @@ static void a_change_to_one_word_needs_no_log(void **state)
 
 static int remove_entry(const void *key, const void *value, void *table)
 {
-	return pmkv_table_remove(table, key) ?: *(const uint8_t *)key == 'b';
+	return pmkv_table_erase(table, key) ?: *(const uint8_t *)key == 'b';
 }
 
 static void a_visitor_may_remove_and_stop(void **state)
 {
-	struct pmkv_table *table = table_make((struct pmkv_table_config){ .key_bytes = 1 }, 100);
+	struct pmkv_table *table = table_make((struct pmkv_table_opts){ .key_bytes = 1 }, 100);
 
 	for (const char *key = "abcdefghijklmnop"; *key; key++)
 		assert_ok(pmkv_table_insert(table, key, NULL));
@@ -192,22 +191,22 @@ static void a_visitor_may_remove_and_stop(void **state)
 
 static void bad_settings_are_refused(void **state)
 {
-	static const struct pmkv_table_config configs[] = {
-		{ sizeof(*configs), .key_bytes = 0 },
-		{ sizeof(*configs), .key_bytes = PMKV_ITEM_MAX + 1 },
-		{ sizeof(*configs), 8, .value_bytes = PMKV_ITEM_MAX + 1 },
-		{ sizeof(*configs), 8, .bucket_slots = 65537 },
-		{ sizeof(*configs), 8, .overflow_moves = 9 },
-		{ sizeof(*configs), 8, .overflow_permille = 501 },
+	static const struct pmkv_table_opts shapes[] = {
+		{ sizeof(*shapes), .key_bytes = 0 },
+		{ sizeof(*shapes), .key_bytes = PMKV_ITEM_MAX + 1 },
+		{ sizeof(*shapes), 8, .value_bytes = PMKV_ITEM_MAX + 1 },
+		{ sizeof(*shapes), 8, .bucket_slots = 65537 },
+		{ sizeof(*shapes), 8, .overflow_moves = 9 },
+		{ sizeof(*shapes), 8, .overflow_permille = 501 },
 		{ .key_bytes = 8 },
 	};
-	const struct pmkv_table_config good = { sizeof(good), .key_bytes = 8 };
+	const struct pmkv_table_opts good = { sizeof(good), .key_bytes = 8 };
 	struct pmkv_table *table = NULL;
 
 	region_make(&region, 4096);
-	for (size_t i = 0; i < ARRAY_SIZE(configs); i++) {
-		assert_int_equal(pmkv_table_bytes(&configs[i], 10), 0);
-		assert_int_equal(pmkv_table_open(&region, &configs[i], &table), -EINVAL);
+	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
+		assert_int_equal(pmkv_table_bytes(&shapes[i], 10), 0);
+		assert_int_equal(pmkv_table_open(&region, &shapes[i], &table), -EINVAL);
 	}
 	assert_int_equal(pmkv_table_bytes(&good, UINT64_MAX), 0);
 	table_drop(table);

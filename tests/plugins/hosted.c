@@ -76,9 +76,13 @@ static void assert_failure(int rc, int expected, const char *words)
 		fail_msg("%d (%s), not %d (%s)", rc, pmkv_errmsg(conn), expected, words);
 }
 
+#define HISTORY(key)                                                                    \
+	(&(struct pmkv_versioning){ sizeof(struct pmkv_versioning), 0, conn, pool, key, \
+				    strlen(key) })
+
 static int put_bytes(const void *value, size_t len)
 {
-	return pmkv_versioning_put(conn, pool, "key", 3, value, len, NULL);
+	return pmkv_versioning_put(HISTORY("key"), value, len, NULL);
 }
 
 static void put(const char *text)
@@ -90,16 +94,16 @@ static void put(const char *text)
 /* With no @expected, it gives the failure. */
 static int get_bytes(int64_t which, const void *expected, size_t len)
 {
-	struct pmkv_revision found = { .size = sizeof(found) };
+	struct pmkv_versioning_revision found = { .size = sizeof(found) };
 	void *value = NULL;
-	int rc = pmkv_versioning_get(conn, pool, "key", 3, which, &value, &found);
+	int rc = pmkv_versioning_get(HISTORY("key"), which, &value, &found);
 
 	if (expected) {
 		assert_int_equal(rc, 0);
 		assert_int_equal(found.len, len);
 		assert_memory_equal(value, expected, len + 1);
 	}
-	free(value);
+	pmkv_free(value);
 	return rc;
 }
 
@@ -108,7 +112,7 @@ static int get(int64_t which, const char *expected)
 	return get_bytes(which, expected, expected ? strlen(expected) : 0);
 }
 
-static int add_to_text(const struct pmkv_revision *revision, void *text)
+static int add_to_text(const struct pmkv_versioning_revision *revision, void *text)
 {
 	sprintf(strchr(text, 0), "%d:%d ", (int)revision->number, (int)revision->len);
 	return 0;
@@ -118,7 +122,7 @@ static void assert_list(const char *expected)
 {
 	char text[256] = "";
 
-	assert_int_equal(pmkv_versioning_list(conn, pool, "key", 3, add_to_text, text), 0);
+	assert_int_equal(pmkv_versioning_list(HISTORY("key"), add_to_text, text), 0);
 	assert_string_equal(text, expected);
 }
 
@@ -142,11 +146,11 @@ static int invoke(const char *request, unsigned flags, const char *expected)
 
 static void the_newest_revisions_are_kept(void **state)
 {
-	struct pmkv_revision first = { .size = sizeof(first) }, second = first;
+	struct pmkv_versioning_revision first = { .size = sizeof(first) }, second = first;
 
 	assert_int_equal(get(0, NULL), -ENOENT);
-	assert_int_equal(pmkv_versioning_put(conn, pool, "key", 3, "a", 1, &first), 0);
-	assert_int_equal(pmkv_versioning_put(conn, pool, "key", 3, NULL, 0, &second), 0);
+	assert_int_equal(pmkv_versioning_put(HISTORY("key"), "a", 1, &first), 0);
+	assert_int_equal(pmkv_versioning_put(HISTORY("key"), NULL, 0, &second), 0);
 	assert_int_equal(second.number, 2);
 	assert_in_range(first.time_ns, clock_ns(CLOCK_REALTIME) - 60 * NS_PER_S,
 			second.time_ns - 1);
@@ -199,7 +203,11 @@ static void other_values_and_requests_are_refused(void **state)
 		"versioning get ",   "versioning get 1 2", "versioning get 99999999999999999999",
 		"versioning list 1", "versioning put",
 	};
-	struct pmkv_revision unsized = { 0 };
+	struct pmkv_versioning_revision unsized = { 0 };
+	struct {
+		struct pmkv_versioning history;
+		uint64_t field;
+	} newer = { { sizeof(newer), 0, conn, pool, "key", 3 }, 1 };
 	char text[8];
 	size_t len;
 
@@ -216,9 +224,13 @@ static void other_values_and_requests_are_refused(void **state)
 		assert_int_equal(invoke(bad[i], 0, NULL), -EINVAL);
 	assert_int_equal(invoke("versioning read 0 4", 0, NULL), -ERANGE);
 	assert_int_equal(invoke("versioning read 0 -1", 0, NULL), -ERANGE);
-	assert_int_equal(pmkv_versioning_put(conn, pool, "key", 3, "", 0, &unsized), -EINVAL);
-	assert_int_equal(pmkv_versioning_list(conn, pool, "", 0, add_to_text, NULL), -EINVAL);
+	assert_int_equal(pmkv_versioning_put(HISTORY("key"), "", 0, &unsized), -EINVAL);
+	assert_int_equal(pmkv_versioning_list(HISTORY(""), add_to_text, NULL), -EINVAL);
+	assert_int_equal(pmkv_versioning_put(NULL, "", 0, NULL), -EINVAL);
+	assert_int_equal(pmkv_versioning_put(&newer.history, "", 0, NULL), -E2BIG);
 	assert_list("1:3 ");
+	newer.field = 0;
+	assert_int_equal(pmkv_versioning_put(&newer.history, "", 0, NULL), 0);
 
 	reconnect(LIST("versioning"), "versioning.keep=0", 0);
 	assert_failure(get(0, NULL), -ENOEXEC, "from 1 to 1000");
@@ -237,7 +249,7 @@ static void it_shares_a_pool_with_other_plugins(void **state)
 	reconnect(LIST("passthru"), NULL, 0);
 	assert_int_equal(put_bytes("two", 3), -ENOMSG);
 	assert_int_equal(get(0, NULL), -ENOMSG);
-	assert_int_equal(pmkv_versioning_list(conn, pool, "key", 3, add_to_text, NULL), -ENOMSG);
+	assert_int_equal(pmkv_versioning_list(HISTORY("key"), add_to_text, NULL), -ENOMSG);
 }
 
 static void overwrite(uint64_t offset, uint64_t word)

@@ -106,8 +106,8 @@ static void keys_from(uint64_t *keys, uint64_t first)
 
 static int filters_open(struct fixture *fixture)
 {
-	const struct pmkv_filter_config config = { sizeof(config), WORD_BYTES, ENTRY_BITS,
-						   .seed = fixture->seed };
+	const struct pmkv_filter_opts opts = { sizeof(opts), WORD_BYTES, ENTRY_BITS,
+					       .seed = fixture->seed };
 	struct filters *filters = fixture->state;
 	uint64_t keys[BATCH_KEYS];
 	size_t len;
@@ -115,13 +115,13 @@ static int filters_open(struct fixture *fixture)
 	filters->count = roundup(fixture->shape.keys, BATCH_KEYS);
 	filters->classic_bits = filters->count * ENTRY_BITS;
 	filters->seed = fixture->seed;
-	len = pmkv_filter_bytes(&config, filters->count);
+	len = pmkv_filter_bytes(&opts, filters->count);
 	filters->region =
 		(struct pmkv_region){ sizeof(filters->region), .data = region_alloc(len), len };
 	filters->classic = region_alloc(len);
 	if (!filters->region.data || !filters->classic)
 		return -1;
-	if (pmkv_filter_open(&filters->region, &config, &filters->blocked))
+	if (pmkv_filter_open(&filters->region, &opts, &filters->blocked))
 		return complain("cannot make a filter");
 	for (uint64_t first = 0; first < filters->count && !interrupted; first += BATCH_KEYS) {
 		keys_from(keys, first);

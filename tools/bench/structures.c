@@ -123,7 +123,7 @@ static int table_remove(struct rig *rig)
 	int rc = 0;
 
 	for (unsigned i = 0; !rc && i < CYCLE; i++, rig->first++, rig->count--)
-		rc = pmkv_table_remove(rig->table, &rig->first);
+		rc = pmkv_table_erase(rig->table, &rig->first);
 	return rc;
 }
 
@@ -159,15 +159,15 @@ static int table_slots(const struct rig *rig, uint64_t *slots)
 
 static int table_open(struct fixture *fixture)
 {
-	const struct pmkv_table_config config = { sizeof(config), WORD_BYTES, WORD_BYTES,
-						  .seed = fixture->seed };
+	const struct pmkv_table_opts opts = { sizeof(opts), WORD_BYTES, WORD_BYTES,
+					      .seed = fixture->seed };
 	struct rig *rig = fixture->state;
 	uint64_t slots = 0, count;
 	int rc;
 
-	if (rig_open(rig, pmkv_table_bytes(&config, MAX(fixture->shape.keys, 2 * CYCLE))))
+	if (rig_open(rig, pmkv_table_bytes(&opts, MAX(fixture->shape.keys, 2 * CYCLE))))
 		return -1;
-	rc = pmkv_table_open(&rig->region, &config, &rig->table) ?: table_slots(rig, &slots);
+	rc = pmkv_table_open(&rig->region, &opts, &rig->table) ?: table_slots(rig, &slots);
 	if (fixture->stage->empty)
 		return outcome(rc);
 	while (!rc && !interrupted && rig->count < slots * LOAD_PERCENT / 100)
@@ -234,7 +234,7 @@ static int store_free(struct rig *rig)
 
 	for (uint64_t i = 0, part = rig->count / CYCLE; i < CYCLE; i++)
 		keys[i] = (uint32_t)(i * 389 % CYCLE * part + random_below(rig, part));
-	return pmkv_nameless_free(rig->store, CYCLE, keys);
+	return pmkv_nameless_erase(rig->store, CYCLE, keys);
 }
 
 static int store_insert(struct rig *rig, size_t vector)
@@ -252,14 +252,14 @@ static int store_insert(struct rig *rig, size_t vector)
 
 static int store_open(struct fixture *fixture)
 {
-	const struct pmkv_nameless_config config = { sizeof(config), LINE_BYTES };
+	const struct pmkv_nameless_opts opts = { sizeof(opts), LINE_BYTES };
 	uint32_t capacity = MIN(MAX(fixture->shape.keys, 2 * CYCLE), UINT32_MAX);
 	struct rig *rig = fixture->state;
 	int rc;
 
-	if (rig_open(rig, pmkv_nameless_bytes(&config, capacity)))
+	if (rig_open(rig, pmkv_nameless_bytes(&opts, capacity)))
 		return -1;
-	rc = pmkv_nameless_open(&rig->region, &config, &rig->store);
+	rc = pmkv_nameless_open(&rig->region, &opts, &rig->store);
 	for (; !rc && rig->count + CYCLE <= (uint64_t)capacity * LOAD_PERCENT / 100;
 	     rig->count += CYCLE)
 		rc = store_insert(rig, VECTOR);

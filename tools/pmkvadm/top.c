@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* metrics, and top, which shows how they change. */
 #include <math.h>
-#include <pmkv/metrics.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>

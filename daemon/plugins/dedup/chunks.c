@@ -5,7 +5,7 @@
 #define COUNT_BITS   48U
 #define SMALL_CHUNKS 6U /* each is half the next, so that a small store stays small */
 
-static const struct pmkv_nameless_config config = { sizeof(config), sizeof(struct record) };
+static const struct pmkv_nameless_opts config = { sizeof(config), sizeof(struct record) };
 
 static uint32_t chunk_slots(uint32_t number)
 {
@@ -212,7 +212,7 @@ int chunk_settle(struct dedup *store, uint32_t chunk, uint32_t count, const uint
 	if (rc && rc != -ENOENT && rc != -ENODATA)
 		return rc;
 	if (!rc) {
-		if (pmkv_nameless_free(records, count, keys))
+		if (pmkv_nameless_erase(records, count, keys))
 			return damaged(store, "a chunk");
 		left = chunk_info(records).count;
 	}

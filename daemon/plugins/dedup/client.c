@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "../sized.h"
 #include "protocol.h"
 
 #define IN_FLIGHT  16U /* pieces of one write or read */
@@ -20,8 +21,10 @@ struct answer {
 
 static int check(const struct pmkv_dedup *store, uint64_t address, uint64_t count)
 {
-	if (!store || store->size < sizeof(*store) || store->reserved || !store->key_len)
-		return -EINVAL;
+	int rc = sized_check(store, sizeof(*store));
+
+	if (rc || store->reserved || !store->key_len)
+		return rc ?: -EINVAL;
 	return range_valid(address, count) ? 0 : -ERANGE;
 }
 

@@ -12,15 +12,15 @@
 #define SPARE_SLOTS(capacity) ((capacity) / 7 + 8)
 
 struct configs {
-	struct pmkv_filter_config filter;
-	struct pmkv_table_config table;
+	struct pmkv_filter_opts filter;
+	struct pmkv_table_opts table;
 };
 
 static struct configs configs_of(const struct dedup *store)
 {
 	return (struct configs){
-		{ sizeof(struct pmkv_filter_config), DIGEST_BYTES, .seed = store->totals.seed },
-		{ sizeof(struct pmkv_table_config), DIGEST_BYTES, sizeof(uint32_t),
+		{ sizeof(struct pmkv_filter_opts), DIGEST_BYTES, .seed = store->totals.seed },
+		{ sizeof(struct pmkv_table_opts), DIGEST_BYTES, sizeof(uint32_t),
 		  .seed = ~store->totals.seed | 1 },
 	};
 }
@@ -125,7 +125,7 @@ int index_remove(struct dedup *store, const uint8_t *digest, uint32_t ref)
 	uint32_t found;
 
 	if (index->table && !pmkv_table_get(index->table, digest, &found) && found == ref)
-		pmkv_table_remove(index->table, digest);
+		pmkv_table_erase(index->table, digest);
 	return rc;
 }
 

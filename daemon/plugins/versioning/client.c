@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../sized.h"
+
 /* What the plugin would make of a key with its default limit, which saves it a resize. */
 #define ROOT_BYTES 304U
 
@@ -18,7 +20,7 @@ struct exchange {
 	struct pmkv_response response;
 };
 
-static bool sized(const struct pmkv_revision *revision)
+static bool sized(const struct pmkv_versioning_revision *revision)
 {
 	return revision && revision->size >= sizeof(*revision);
 }
@@ -30,16 +32,22 @@ static int next_response(struct exchange *exchange)
 }
 
 /* Stops at the first response of the last plugin to answer, since versioning ends the call. */
-static int exchange_run(struct exchange *exchange, struct pmkv_conn *conn, const char *request)
+static int exchange_run(struct exchange *exchange, const struct pmkv_versioning *history,
+			const char *request)
 {
 	struct pmkv_response first = { 0 };
-	int rc;
+	int rc = sized_check(history, sizeof(*history));
 
+	if (rc || history->reserved)
+		return rc ?: -EINVAL;
 	exchange->op.size = sizeof(exchange->op);
+	exchange->op.pool = history->pool;
+	exchange->op.key = history->key;
+	exchange->op.key_len = history->key_len;
 	exchange->op.request = request;
 	exchange->op.request_len = strlen(request);
 	exchange->response = (struct pmkv_response){ .size = sizeof(exchange->response) };
-	rc = pmkv_run(conn, &exchange->op, 1, 0);
+	rc = pmkv_run(history->conn, &exchange->op, 1, 0);
 	if (rc)
 		return rc;
 	while (!next_response(exchange)) {
@@ -51,7 +59,8 @@ static int exchange_run(struct exchange *exchange, struct pmkv_conn *conn, const
 }
 
 /* Reads "NUMBER TIME LENGTH\n". */
-static int parse_revision(const struct pmkv_response *response, struct pmkv_revision *revision)
+static int parse_revision(const struct pmkv_response *response,
+			  struct pmkv_versioning_revision *revision)
 {
 	uint64_t *fields[] = { &revision->number, &revision->time_ns, &revision->len };
 	char text[64] = "";
@@ -70,17 +79,13 @@ static int parse_revision(const struct pmkv_response *response, struct pmkv_revi
 	return revision->len > PMKV_VALUE_MAX ? -ENOMSG : 0;
 }
 
-int pmkv_versioning_put(struct pmkv_conn *conn, struct pmkv_pool *pool, const void *key,
-			size_t key_len, const void *value, size_t value_len,
-			struct pmkv_revision *made)
+int pmkv_versioning_put(const struct pmkv_versioning *history, const void *value, size_t value_len,
+			struct pmkv_versioning_revision *made)
 {
-	struct pmkv_revision unwanted;
+	struct pmkv_versioning_revision unwanted;
 	struct exchange exchange = {
 		.op.opcode = PMKV_OP_INVOKE_PUT,
 		.op.flags = PMKV_CREATE | PMKV_DETACHED,
-		.op.pool = pool,
-		.op.key = key,
-		.op.key_len = key_len,
 		.op.value = value,
 		.op.value_len = value_len,
 		.op.create_len = ROOT_BYTES,
@@ -89,7 +94,7 @@ int pmkv_versioning_put(struct pmkv_conn *conn, struct pmkv_pool *pool, const vo
 
 	if (made && !sized(made))
 		return -EINVAL;
-	rc = exchange_run(&exchange, conn, "versioning put");
+	rc = exchange_run(&exchange, history, "versioning put");
 	rc = rc ?: parse_revision(&exchange.response, made ?: &unwanted);
 	pmkv_free(exchange.op.buf);
 	return rc;
@@ -97,15 +102,15 @@ int pmkv_versioning_put(struct pmkv_conn *conn, struct pmkv_pool *pool, const vo
 
 /* A revision that is being fetched, a piece at a time. */
 struct fetch {
-	struct pmkv_revision revision;
-	uint8_t *data;
+	struct pmkv_versioning_revision revision;
+	uint8_t *data; /* from malloc(), as all is that pmkv_free() takes */
 	size_t done;
 };
 
 static int take_piece(struct fetch *fetch, struct exchange *exchange)
 {
 	const struct pmkv_response *piece = &exchange->response;
-	struct pmkv_revision seen = { 0 };
+	struct pmkv_versioning_revision seen = { 0 };
 
 	if (parse_revision(piece, &seen) || next_response(exchange))
 		return -ENOMSG;
@@ -126,19 +131,8 @@ static int take_piece(struct fetch *fetch, struct exchange *exchange)
 	return 0;
 }
 
-static struct exchange exchange_to_read(struct pmkv_pool *pool, const void *key, size_t key_len)
-{
-	return (struct exchange){
-		.op.opcode = PMKV_OP_INVOKE,
-		.op.flags = PMKV_SHARED,
-		.op.pool = pool,
-		.op.key = key,
-		.op.key_len = key_len,
-	};
-}
-
-int pmkv_versioning_get(struct pmkv_conn *conn, struct pmkv_pool *pool, const void *key,
-			size_t key_len, int64_t which, void **value, struct pmkv_revision *found)
+int pmkv_versioning_get(const struct pmkv_versioning *history, int64_t which, void **value,
+			struct pmkv_versioning_revision *found)
 {
 	struct fetch fetch = { 0 };
 	int rc;
@@ -146,12 +140,12 @@ int pmkv_versioning_get(struct pmkv_conn *conn, struct pmkv_pool *pool, const vo
 	if (!value || !sized(found))
 		return -EINVAL;
 	do {
-		struct exchange exchange = exchange_to_read(pool, key, key_len);
+		struct exchange exchange = { .op.opcode = PMKV_OP_INVOKE, .op.flags = PMKV_SHARED };
 		char request[64];
 
 		snprintf(request, sizeof(request), "versioning read %" PRId64 " %zu", which,
 			 fetch.done);
-		rc = exchange_run(&exchange, conn, request) ?: take_piece(&fetch, &exchange);
+		rc = exchange_run(&exchange, history, request) ?: take_piece(&fetch, &exchange);
 		pmkv_free(exchange.op.buf);
 		which = (int64_t)fetch.revision.number;
 	} while (!rc && fetch.done < fetch.revision.len);
@@ -166,17 +160,17 @@ int pmkv_versioning_get(struct pmkv_conn *conn, struct pmkv_pool *pool, const vo
 	return 0;
 }
 
-int pmkv_versioning_list(struct pmkv_conn *conn, struct pmkv_pool *pool, const void *key,
-			 size_t key_len,
-			 int (*visit)(const struct pmkv_revision *revision, void *arg), void *arg)
+int pmkv_versioning_list(const struct pmkv_versioning *history,
+			 int (*visit)(const struct pmkv_versioning_revision *revision, void *arg),
+			 void *arg)
 {
-	struct exchange exchange = exchange_to_read(pool, key, key_len);
-	struct pmkv_revision revision = { .size = sizeof(revision) };
+	struct exchange exchange = { .op.opcode = PMKV_OP_INVOKE, .op.flags = PMKV_SHARED };
+	struct pmkv_versioning_revision revision = { .size = sizeof(revision) };
 	int rc;
 
 	if (!visit)
 		return -EINVAL;
-	rc = exchange_run(&exchange, conn, "versioning list");
+	rc = exchange_run(&exchange, history, "versioning list");
 	if (!rc && exchange.response.len)
 		rc = -ENOMSG;
 	while (!rc && !next_response(&exchange))
