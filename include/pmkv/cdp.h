@@ -115,7 +115,7 @@ struct pmkv_cdp_write {
  * @time_ns: NULL, or receives that instant, which is later than any before it
  *
  * Return: 0 or -errno, notably -ENOSPC (nothing was recorded, and nothing dropped).
- * After that there is still room for 512 records that are holes or restores.
+ * After that there is still room for 496 holes, and after those for 16 restores.
  */
 PMKV_API int pmkv_cdp_update(const struct pmkv_cdp *index, const struct pmkv_cdp_write *writes,
 			     size_t count, uint64_t *time_ns);

@@ -80,6 +80,13 @@ static int count_even(uint64_t block, uint64_t count, uint64_t address, void *ar
 	return block != 2 * tally->runs++ || count != 1 || address != block / 2;
 }
 
+static int count_ageing(uint64_t block, uint64_t count, uint64_t address, void *arg)
+{
+	struct tally *tally = arg;
+
+	return tally->runs++ ? 0 : pmkv_cdp_age(tally->index);
+}
+
 static int count_dead(uint64_t address, uint64_t count, void *arg)
 {
 	struct tally *tally = arg;
@@ -118,6 +125,13 @@ static void a_large_map_comes_in_pages(void **state)
 	for (uint64_t first = 0; first < count; first += MANY)
 		assert_ok(write_many(&index, first, 2, PMKV_CDP_END));
 	assert_ok(pmkv_cdp_settle(&index));
+
+	/* The last change ages out between the pages, and the present remains. */
+	assert_ok(pmkv_cdp_configure(&index, POLICY(.keep_ns = 1), 0));
+	assert_ok(pmkv_cdp_query(&index, PMKV_CDP_LATEST, 0, PMKV_CDP_END, count_ageing, &tally));
+	assert_int_equal(tally.runs, count);
+
+	tally.runs = 0;
 	assert_ok(pmkv_cdp_query(&index, PMKV_CDP_LATEST, 0, PMKV_CDP_END, count_even, &tally));
 	assert_int_equal(tally.runs, count);
 	assert_string_equal(runs_at(&index, PMKV_CDP_LATEST), "");
@@ -173,18 +187,22 @@ static void a_full_pool_drops_nothing_and_can_be_relieved(void **state)
 	assert_refused(rc, -ENOSPC, "grow it, or keep less");
 	assert_int_equal(info_of(&index).records, count);
 
-	for (unsigned i = 0; i < 511; i++)
+	for (unsigned i = 0; i < 496; i++)
 		assert_ok(write_one(&index, 0, 10, PMKV_CDP_HOLE));
-	assert_ok(pmkv_cdp_restore(&index, first_ns, NULL));
+	while (!(rc = write_one(&index, 0, 10, PMKV_CDP_HOLE)))
+		;
+	assert_rc(rc, -ENOSPC);
+	for (unsigned i = 0; i < 16; i++)
+		assert_ok(pmkv_cdp_restore(&index, first_ns, NULL));
 	assert_string_equal(runs_at(&index, first_ns), "5+1@0 ");
 
 	policy->keep_ns = 1;
 	assert_ok(pmkv_cdp_configure(&index, policy, 0));
 	assert_ok(pmkv_cdp_age(&index));
 	assert_int_equal(reclaim_all(&index, &most_runs), count - 1);
-	/* The caller's data goes, and leaves room for the restore's own map. */
-	assert_ok(pmkv_erase(rig.pool, "junk0", 5));
-	assert_ok(pmkv_erase(rig.pool, "junk1", 5));
+	/* The caller's data goes, and leaves room for the restores' maps and the pool's index. */
+	for (unsigned i = 10; i < 74; i++)
+		assert_ok(pmkv_erase(rig.pool, text("junk%u", i), 6));
 	assert_ok(pmkv_cdp_settle(&index));
 	assert_string_equal(runs_at(&index, PMKV_CDP_LATEST), "5+1@0 ");
 	assert_ok(write_many(&index, count, 1, 4));

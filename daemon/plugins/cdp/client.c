@@ -222,6 +222,7 @@ static int visit_pages(const struct pmkv_cdp *index, struct request *request, ui
 		pmkv_free(answer.buf);
 		request->args[0] = answer.reply.value;
 		request->args[1] = answer.reply.next;
+		request->args[3] = true;
 	} while (!rc && answer.reply.next);
 	return rc || !pending.count ? rc
 				    : visit(pending.block, pending.count, pending.address, arg);

@@ -120,8 +120,8 @@ int log_restore(struct index *index, uint64_t position, struct restore *restore)
 /* Copies the root's records, up to @end, to their quanta; and commits. */
 int log_spill(struct index *index, uint64_t end);
 
-/* Makes room for @count records. It may commit, so it comes before any other change. */
-int log_reserve(struct index *index, size_t count, bool has_data);
+/* Makes room for @count records and @spare more. It may commit, so it comes before any change. */
+int log_reserve(struct index *index, size_t count, size_t spare);
 int log_append(struct index *index, const struct request_write *writes, size_t count,
 	       uint64_t time_ns);
 

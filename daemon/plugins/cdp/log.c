@@ -188,11 +188,11 @@ static size_t room(const struct index *index)
 	return TAIL_RECORDS - (index->count - index->state.spilled);
 }
 
-int log_reserve(struct index *index, size_t count, bool has_data)
+int log_reserve(struct index *index, size_t count, size_t spare)
 {
 	int rc = room(index) >= count + TAIL_SPARE ? 0 : log_spill(index, index->count);
 
-	if (room(index) >= count + (has_data ? TAIL_SPARE : 0))
+	if (room(index) >= count + spare)
 		return 0;
 	if (rc == -ENOSPC)
 		refuse(index, rc, "the pool has no room for more history; grow it, or keep less");

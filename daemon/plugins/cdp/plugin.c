@@ -147,7 +147,7 @@ static int run_update(struct task *task)
 	struct index *index = &task->index;
 	size_t len = index->call->request_len - sizeof(struct request);
 	size_t count = len / sizeof(*writes);
-	bool has_data = false;
+	size_t spare = RESTORE_SPARE;
 
 	if (!count || count > PMKV_CDP_WRITES_MAX || len % sizeof(*writes))
 		return refuse(index, -EINVAL, "an update has 1 to %u writes", PMKV_CDP_WRITES_MAX);
@@ -155,9 +155,10 @@ static int run_update(struct task *task)
 		if (!run_valid(writes[i].block, writes[i].count, writes[i].address))
 			return refuse(index, -EINVAL, "write %zu is empty, or ends past 2^64 - 1",
 				      i);
-		has_data |= writes[i].address != PMKV_CDP_HOLE;
+		if (writes[i].address != PMKV_CDP_HOLE)
+			spare = TAIL_SPARE;
 	}
-	return choose_time(task) ?: log_reserve(index, count, has_data) ?: append(task, writes, count);
+	return choose_time(task) ?: log_reserve(index, count, spare) ?: append(task, writes, count);
 }
 
 /* The record only names a position, so a restore takes no time and no room. */
@@ -167,7 +168,7 @@ static int run_restore(struct task *task)
 	struct request_write record = { .block = index->state.restored };
 	int rc = choose_time(task) ?: retain_check(index, task->args[0]);
 
-	rc = rc ?: log_position(index, task->args[0], &record.address) ?: log_reserve(index, 1, false);
+	rc = rc ?: log_position(index, task->args[0], &record.address) ?: log_reserve(index, 1, 0);
 	if (rc)
 		return rc;
 	index->state.restored = index->count + 1;
@@ -226,19 +227,28 @@ static int respond_page(struct task *task, int rc, struct runs *runs)
 	return rc;
 }
 
+/* Later pages name the position: no time would do, since writes and ageing go on between them. */
+static int choose_position(struct task *task, uint64_t *position)
+{
+	struct index *index = &task->index;
+
+	if (!task->args[3])
+		return retain_check(index, task->args[0])
+			       ?: log_position(index, task->args[0], position);
+	*position = task->args[0];
+	if (*position < index->state.aged || *position > index->count)
+		return refuse(index, -ERANGE,
+			      "the instant aged out during the query; hold it first");
+	return 0;
+}
+
 static int run_query(struct task *task)
 {
 	struct window asked = window_of(task->args[1], task->args[2]), window = asked;
-	struct index *index = &task->index;
-	uint64_t time_ns = task->args[0];
-	uint64_t newest_ns = 0, position;
 	struct runs map = { 0 };
-	int rc = retain_check(index, time_ns) ?: log_newest(index, &newest_ns);
+	int rc = choose_position(task, &task->reply.value);
 
-	rc = rc ?: log_position(index, time_ns, &position)
-		   ?: map_at(index, position, &window, PAGE_RUNS, &map);
-	/* No later change can have this time, so further pages agree with this one. */
-	task->reply.value = MIN(time_ns, newest_ns);
+	rc = rc ?: map_at(&task->index, task->reply.value, &window, PAGE_RUNS, &map);
 	task->reply.next = window.end < asked.end ? window.end : 0;
 	return respond_page(task, rc, &map);
 }

@@ -17,10 +17,10 @@ enum verb {
 	VERB_CONFIGURE = 1, /* flags, keep_ns, keep_quanta, quantum_records, PMKV_EXCL */
 	VERB_INFO,	    /* -> struct pmkv_cdp_info */
 	VERB_UPDATE,	    /* struct request_write follows -> the time */
-	VERB_QUERY,	    /* time, block, count -> the time, the next page's block, runs */
-	VERB_RESTORE,	    /* time -> the record's time */
-	VERB_ACTIVITY,	    /* start, period, count -> struct pmkv_cdp_period for each */
-	VERB_HOLD,	    /* id, time, lease */
+	VERB_QUERY,    /* time or position, block, count, 1 if the latter -> position, next, runs */
+	VERB_RESTORE,  /* time -> the record's time */
+	VERB_ACTIVITY, /* start, period, count -> struct pmkv_cdp_period for each */
+	VERB_HOLD,     /* id, time, lease */
 	VERB_AGE,
 	VERB_RECLAIM, /* ticket or 0, address -> the ticket, the next page's address, runs */
 	VERB_RELEASE, /* ticket */

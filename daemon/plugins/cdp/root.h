@@ -5,8 +5,9 @@
 
 #include "format.h"
 
-#define TAIL_RECORDS 1024U
-#define TAIL_SPARE   512U /* of those, for holes and restores when the pool is full */
+#define TAIL_RECORDS  1024U
+#define TAIL_SPARE    512U /* of those, for holes and restores when the pool is full */
+#define RESTORE_SPARE 16U  /* of those, for restores alone: a mass deletion must not use them up */
 static_assert(PMKV_CDP_WRITES_MAX < TAIL_RECORDS - TAIL_SPARE, "an update must fit");
 
 /* What seldom changes. */
