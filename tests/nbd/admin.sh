@@ -211,6 +211,20 @@ case_with_a_reader_of_the_past() {
 	stop_serving
 }
 
+# There are more connections than an index has holds.
+case_with_many_readers_of_one_instant() {
+	local good
+
+	new_pool
+	attach a size=1M history=1h
+	does a 'write -P 1 0 4k'
+	good=$(now)
+	does a 'write -P 2 0 4k'
+	expect 0 nbdcopy --connections=40 --threads=40 "$(nbd a "at=$good")" copy
+	same "$(tr -d '\0' <copy | tr '\1' x)" "$(printf %04096d 0 | tr 0 x)"
+	detach a
+}
+
 case_with_a_reader_at_shutdown() {
 	local reader
 

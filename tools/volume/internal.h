@@ -69,6 +69,7 @@ struct view {
 	struct map map;	  /* without history, it may also name blocks that turn out to be holes */
 	uint64_t time_ns; /* the rest is for a past instant */
 	uint64_t hold;
+	unsigned users;
 	LIST_ENTRY(view) link;
 };
 

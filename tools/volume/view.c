@@ -80,57 +80,87 @@ struct view *view_live(struct volume *volume)
 	return &volume->live;
 }
 
-static int open_job(struct volume *volume, void *arg)
+static void view_free(struct view *view)
 {
-	struct view *view = arg;
-	int rc = history_check(volume, view->time_ns)
-			 ?: plugin_result(volume, hold(view, HOLD_NS))
-					    ?: view_load(view);
-
-	if (!rc)
-		LIST_INSERT_HEAD(&volume->past, view, link);
-	return rc;
+	map_clear(&view->map);
+	free(view);
 }
 
-int view_open(struct volume *volume, uint64_t time_ns, struct view **out)
+static int view_make(struct volume *volume, uint64_t time_ns, struct view **out)
 {
 	struct view *view = calloc(1, sizeof(*view));
 	int rc;
 
 	if (!view)
-		return -ENOMEM;
+		return fail(volume, -ENOMEM, "out of memory");
 	view->volume = volume;
 	view->time_ns = time_ns;
 	view->hold = (uint64_t)arc4random() << 32 | arc4random() | 1;
-	rc = request_run(volume, &(struct request){ REQUEST_JOB, .job = open_job, .arg = view });
+	rc = hold(view, HOLD_NS);
+	if (rc == -EMFILE)
+		fail(volume, rc, "%u instants of volume '%s' are being served; end one first",
+		     PMKV_CDP_HOLDS_MAX, volume->name);
+	else
+		rc = plugin_result(volume, rc) ?: view_load(view);
 	if (rc) {
-		map_clear(&view->map);
-		free(view);
+		view_free(view);
 		return rc;
 	}
+	LIST_INSERT_HEAD(&volume->past, view, link);
 	*out = view;
 	return 0;
 }
 
-/* Should this fail, the hold lapses by itself. */
+struct opening {
+	uint64_t time_ns;
+	struct view **out;
+};
+
+/* The connections to one instant share its map and its hold. */
+static int open_job(struct volume *volume, void *arg)
+{
+	const struct opening *opening = arg;
+	struct view *view = LIST_FIRST(&volume->past);
+	int rc = history_check(volume, opening->time_ns);
+
+	while (view && view->time_ns != opening->time_ns)
+		view = LIST_NEXT(view, link);
+	if (!rc && !view)
+		rc = view_make(volume, opening->time_ns, &view);
+	if (rc)
+		return rc;
+	view->users++;
+	*opening->out = view;
+	return 0;
+}
+
+int view_open(struct volume *volume, uint64_t time_ns, struct view **out)
+{
+	struct opening opening = { time_ns, out };
+
+	return request_run(volume,
+			   &(struct request){ REQUEST_JOB, .job = open_job, .arg = &opening });
+}
+
 static int close_job(struct volume *volume, void *arg)
 {
 	struct view *view = arg;
 
+	if (--view->users)
+		return 0;
 	LIST_REMOVE(view, link);
+	/* Should this fail, the hold lapses by itself. */
 	if (volume->linked)
 		hold(view, 0);
+	view_free(view);
 	return 0;
 }
 
 void view_close(struct view *view)
 {
-	if (!view || !view->time_ns)
-		return;
-	request_run(view->volume, &(struct request){ REQUEST_JOB, .job = close_job, .arg = view,
-						     .offline = true });
-	map_clear(&view->map);
-	free(view);
+	if (view && view->time_ns)
+		request_run(view->volume, &(struct request){ REQUEST_JOB, .job = close_job,
+							     .arg = view, .offline = true });
 }
 
 static int part_run(struct view *view, enum request_kind kind, uint8_t *buf, uint64_t len,
