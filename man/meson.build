@@ -62,6 +62,7 @@ library_pages = {
     'pmkv_cluster_erase',
     'pmkv_cluster_find',
     'pmkv_cluster_get',
+    'pmkv_cluster_get_into',
     'pmkv_cluster_invoke',
     'pmkv_cluster_put',
   ],

@@ -34,12 +34,12 @@ struct pmkv_cluster_opts {
 	uint32_t silence_ms; /* after which a shard counts as dead; 0 for 2 s */
 	uint32_t reserved;   /* zero */
 	const struct pmkv_connect_opts *shards; /* for each connection to a shard, or NULL */
-	/* NULL for $PMKV_ETCD_CA, and so on, or else none. All but the user are files. */
-	const char *etcd_ca;
-	const char *etcd_cert;
-	const char *etcd_key;
+	/* NULL for $PMKV_ETCD_CA_PATH, and so on; "" for none. */
+	const char *etcd_ca_path;
+	const char *etcd_cert_path;
+	const char *etcd_key_path;
 	const char *etcd_user;
-	const char *etcd_password_file;
+	const char *etcd_password_path;
 };
 
 /**
@@ -88,15 +88,22 @@ PMKV_API int pmkv_cluster_pool_create(struct pmkv_cluster *cluster, const char *
 PMKV_API int pmkv_cluster_pool_open(struct pmkv_cluster *cluster, const char *name, unsigned flags,
 				    struct pmkv_cluster_pool **out);
 
-/** pmkv_cluster_pool_close() - give up its partitions, and free @pool, which may be NULL */
-PMKV_API void pmkv_cluster_pool_close(struct pmkv_cluster_pool *pool);
+/**
+ * pmkv_cluster_pool_close() - close a handle, and give up its partitions
+ *
+ * The handle is freed whatever the result. @pool may be NULL.
+ */
+PMKV_API int pmkv_cluster_pool_close(struct pmkv_cluster_pool *pool);
 
-/** pmkv_cluster_pool_delete() - remove a pool; -EBUSY if it has a writer. The nodes then wipe it.
+/**
+ * pmkv_cluster_pool_delete() - remove a pool, which the nodes then wipe
+ *
+ * Return: 0 or -errno, notably -ENOENT and -EBUSY (a partition has a writer).
  */
 PMKV_API int pmkv_cluster_pool_delete(struct pmkv_cluster *cluster, const char *name);
 
 /** pmkv_cluster_pool_grow() - enlarge a pool to @size, as in pmkv_cluster_pool_create() */
-PMKV_API int pmkv_cluster_pool_grow(struct pmkv_cluster *cluster, const char *name, uint64_t size);
+PMKV_API int pmkv_cluster_pool_grow(struct pmkv_cluster_pool *pool, uint64_t size);
 
 /* Keys and values */
 
@@ -116,6 +123,8 @@ PMKV_API int pmkv_cluster_put(struct pmkv_cluster_pool *pool, const void *key, s
 			      const void *value, size_t value_len, unsigned flags);
 PMKV_API int pmkv_cluster_get(struct pmkv_cluster_pool *pool, const void *key, size_t key_len,
 			      void **value, size_t *value_len);
+PMKV_API int pmkv_cluster_get_into(struct pmkv_cluster_pool *pool, const void *key, size_t key_len,
+				   void *buf, size_t buf_len, size_t *value_len);
 PMKV_API int pmkv_cluster_erase(struct pmkv_cluster_pool *pool, const void *key, size_t key_len);
 PMKV_API int pmkv_cluster_invoke(struct pmkv_cluster_pool *pool, const void *key, size_t key_len,
 				 const void *request, size_t request_len, unsigned flags,
@@ -140,26 +149,30 @@ struct pmkv_node {
 PMKV_API int pmkv_cluster_nodes(struct pmkv_cluster *cluster,
 				int (*visit)(const struct pmkv_node *node, void *arg), void *arg);
 
-/* A shard: its node, and its place in that node's list. The node is NULL after the last. */
+/* One shard of one node. */
 struct pmkv_place {
-	const char *node;
-	uint32_t shard;
+	uint32_t size;
 	uint32_t flags; /* its node's */
+	const char *node;
+	uint32_t shard; /* in that node's list, from 0 */
+	uint32_t reserved;
 };
+
+#define PMKV_PARTITION_SETTLED (1U << 0) /* its members are its homes, and alive */
 
 struct pmkv_partition {
 	uint32_t size;
-	uint32_t index;
+	uint32_t flags; /* PMKV_PARTITION_* */
 	const char *pool;
 	const char *local_pool; /* its name on the shards */
-	uint32_t partitions;	/* these three are the pool's */
+	uint32_t index;
+	uint32_t partitions; /* these three are the pool's */
 	uint32_t replicas;
 	uint32_t minimum;
-	uint32_t settled; /* 1 if its members are its homes, and alive */
 	uint64_t bytes;
 	uint64_t epoch;
-	struct pmkv_place members[PMKV_REPLICAS_MAX + 1]; /* where it is */
-	struct pmkv_place homes[PMKV_REPLICAS_MAX + 1];	  /* where it belongs */
+	const struct pmkv_place *const *members; /* where it is, then NULL */
+	const struct pmkv_place *const *homes;	 /* where it belongs, likewise */
 };
 
 typedef int pmkv_partition_fn(const struct pmkv_partition *partition, void *arg);

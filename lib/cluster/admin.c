@@ -38,16 +38,24 @@ int pmkv_cluster_nodes(struct pmkv_cluster *cluster,
 	return rc;
 }
 
+struct place_list {
+	struct pmkv_place places[PMKV_REPLICAS_MAX];
+	const struct pmkv_place *pointers[PMKV_REPLICAS_MAX + 1];
+};
+
 /* Returns whether all are alive. */
-static bool places_export(const struct places *places, struct pmkv_place *out)
+static bool places_export(const struct places *places, struct place_list *out)
 {
 	bool alive = true;
 
 	for (uint32_t i = 0; i < places->count; i++) {
 		const struct link *link = places->links[i];
 
-		out[i] = (struct pmkv_place){ link->node->name, link->shard,
-					      node_flags(link->node) };
+		out->places[i] = (struct pmkv_place){ .size = sizeof(struct pmkv_place),
+						      .flags = node_flags(link->node),
+						      .node = link->node->name,
+						      .shard = link->shard };
+		out->pointers[i] = &out->places[i];
 		alive &= link->node->alive != 0;
 	}
 	return alive;
@@ -66,6 +74,7 @@ static int layout_list(struct layout *layout, void *arg)
 
 	for (uint32_t i = 0; !rc && i < layout->partitions; i++) {
 		char name[PMKV_NAME_MAX + 1];
+		struct place_list members = { 0 }, homes = { 0 };
 		struct pmkv_partition partition = {
 			.size = sizeof(partition),
 			.index = i,
@@ -76,12 +85,15 @@ static int layout_list(struct layout *layout, void *arg)
 			.minimum = layout->minimum,
 			.bytes = layout->bytes,
 			.epoch = records[i].epoch,
+			.members = members.pointers,
+			.homes = homes.pointers,
 		};
 
 		local_name(layout, i, name);
-		places_export(&layout->homes[i], partition.homes);
-		partition.settled = places_export(&records[i].members, partition.members) &&
-				    places_same(&records[i].members, &layout->homes[i]);
+		places_export(&layout->homes[i], &homes);
+		if (places_export(&records[i].members, &members) &&
+		    places_same(&records[i].members, &layout->homes[i]))
+			partition.flags |= PMKV_PARTITION_SETTLED;
 		rc = listing->visit(&partition, listing->arg);
 	}
 	free(records);

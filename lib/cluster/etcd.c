@@ -67,17 +67,19 @@ static void write_bytes(struct request *request, const char *name, const char *b
 	free(text);
 }
 
-static void write_key(struct request *request, const char *key)
+/* Returns whether it is a folder. */
+static bool write_key(struct request *request, const char *key)
 {
 	char full[sizeof(request->etcd->prefix) + ETCD_KEY_SIZE];
 	char *last = full + snprintf(full, sizeof(full), "%s%s", request->etcd->prefix, key) - 1;
 
 	write_bytes(request, "key", full);
-	if (*last == '/') {
-		++*last;
-		fputc(',', request->out);
-		write_bytes(request, "range_end", full);
-	}
+	if (*last != '/')
+		return false;
+	++*last;
+	fputc(',', request->out);
+	write_bytes(request, "range_end", full);
+	return true;
 }
 
 static int ask(struct etcd *etcd, const char *path, const char *text, cJSON **reply)
@@ -157,11 +159,14 @@ static void write_txn(struct request *request, const struct etcd_txn *txn)
 
 	fputs("{\"compare\":[", out);
 	for (uint32_t i = 0; i < ETCD_TXN_MAX && txn->conditions[i].key; i++) {
+		bool folder;
+
 		fputs(i ? ",{" : "{", out);
-		write_key(request, txn->conditions[i].key);
-		fprintf(out, ",\"result\":\"EQUAL\",\"target\":\"%s_revision\":\"%" PRIu64 "\"}",
+		folder = write_key(request, txn->conditions[i].key);
+		fprintf(out, ",\"result\":\"%s\",\"target\":\"%s_revision\":\"%" PRIu64 "\"}",
+			folder ? "LESS" : "EQUAL",
 			txn->conditions[i].created ? "CREATE\",\"create" : "MOD\",\"mod",
-			txn->conditions[i].revision);
+			txn->conditions[i].revision + folder);
 	}
 	fputs("],\"success\":[", out);
 	for (uint32_t i = 0; i < ETCD_TXN_MAX && txn->changes[i].key; i++) {

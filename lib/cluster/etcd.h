@@ -12,8 +12,9 @@
 #include "base/base.h"
 #include "base/error.h"
 
-#define ETCD_KEY_SIZE 320U
-#define ETCD_TXN_MAX  4U /* conditions, and changes */
+#define ETCD_KEY_SIZE	  320U
+#define ETCD_TXN_MAX	  4U /* conditions, and changes */
+#define ETCD_REVISION_MAX (INT64_MAX - 1)
 
 struct etcd;
 
@@ -43,6 +44,7 @@ typedef int etcd_visit_fn(const struct etcd_entry *entry, void *arg);
  */
 int etcd_get(struct etcd *etcd, const char *key, uint64_t since, etcd_visit_fn *visit, void *arg);
 
+/* A condition whose key ends in '/' holds if nothing under that is newer than the revision. */
 struct etcd_txn {
 	struct {
 		const char *key;   /* NULL after the last */

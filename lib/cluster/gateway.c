@@ -118,11 +118,11 @@ static size_t reply_append(char *bytes, size_t size, size_t count, void *stream)
 
 static int curl_prepare(struct etcd *etcd, const struct pmkv_cluster_opts *opts, bool tls)
 {
-	const char *ca = setting(opts->etcd_ca, "PMKV_ETCD_CA");
-	const char *cert = setting(opts->etcd_cert, "PMKV_ETCD_CERT");
-	const char *key = setting(opts->etcd_key, "PMKV_ETCD_KEY");
+	const char *ca = setting(opts->etcd_ca_path, "PMKV_ETCD_CA_PATH");
+	const char *cert = setting(opts->etcd_cert_path, "PMKV_ETCD_CERT_PATH");
+	const char *key = setting(opts->etcd_key_path, "PMKV_ETCD_KEY_PATH");
 	const char *user = setting(opts->etcd_user, "PMKV_ETCD_USER");
-	const char *password = setting(opts->etcd_password_file, "PMKV_ETCD_PASSWORD_FILE");
+	const char *password = setting(opts->etcd_password_path, "PMKV_ETCD_PASSWORD_PATH");
 	CURL *curl = etcd->curl = libcurl.easy_init();
 
 	if (!tls && (ca || cert || key))

@@ -102,6 +102,7 @@ struct part {
 	bool writing; /* bound as the writer */
 	bool owned;   /* it has been, at some time */
 	bool deposed;
+	bool diverged;	/* its replicas have answered one write differently, and still differ */
 	uint64_t spent; /* it can no longer write in this epoch, or any before */
 	uint64_t position;
 	uint64_t version;    /* at least that of the next write */
@@ -237,7 +238,7 @@ int layouts_visit(struct pmkv_cluster *cluster, const char *name, layout_fn *vis
 int layout_load(struct pmkv_cluster *cluster, const char *name, struct layout *layout);
 int layout_refresh(struct layout *layout); /* -ESTALE if the pool has been deleted */
 int layout_save(struct layout *layout);
-int layout_delete(const struct layout *layout);
+int layout_delete(const struct layout *layout, uint64_t revision); /* if no record is newer */
 int record_load(const struct layout *layout, uint32_t index, struct record *record);
 int records_load(const struct layout *layout, struct record **records); /* all, for free() */
 int record_save(const struct layout *layout, uint32_t index, struct record *record);
@@ -286,12 +287,16 @@ int partition_unattended(const struct layout *layout, uint32_t index, const stru
 /* part.c */
 int part_ready(struct part *part, bool write, struct retry *retry);
 void part_unbind(struct part *part);
-int part_resettle(struct part *part);
 
-/* Runs @read on a replica, as often as it takes for every replica to have what that one showed. */
-int part_read(struct part *part, int (*read)(struct seat *seat, void *arg), void *arg);
+/*
+ * Runs @read on a replica, as often as it takes for every replica to have what that one showed.
+ * With @retry NULL, it has a time-out of its own.
+ */
+int part_read(struct part *part, int (*read)(struct seat *seat, void *arg), void *arg,
+	      struct retry *retry);
 
 /* pool.c */
 int pool_check(struct pmkv_cluster_pool *pool);
+int pool_check_writer(const struct pmkv_cluster_pool *pool);
 
 #endif

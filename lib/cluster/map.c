@@ -76,7 +76,15 @@ struct layouts {
 	layout_fn *visit;
 	void *arg;
 	bool found;
+	struct error damage; /* of an entry that was passed over */
 };
+
+static int layout_skip(struct layouts *layouts, const struct reading *reading)
+{
+	(void)reading_end(reading);
+	layouts->damage = layouts->cluster->err;
+	return 0;
+}
 
 static int layout_read(const struct etcd_entry *entry, void *arg)
 {
@@ -99,7 +107,7 @@ static int layout_read(const struct etcd_entry *entry, void *arg)
 	layout.partitions = (uint32_t)cJSON_GetArraySize(homes);
 	reading.sound &= layout.partitions && layout.partitions <= PMKV_PARTITIONS_MAX;
 	if (!reading.sound)
-		return reading_end(&reading);
+		return layout_skip(layouts, &reading);
 
 	layout.homes = calloc(layout.partitions, sizeof(*layout.homes));
 	if (!layout.homes)
@@ -107,15 +115,15 @@ static int layout_read(const struct etcd_entry *entry, void *arg)
 	cJSON_ArrayForEach(item, homes)
 		places_read(&reading, item, &layout.homes[index++]);
 	layouts->found = true;
-	rc = reading_end(&reading) ?: layouts->visit(&layout, layouts->arg);
+	rc = reading.sound ? layouts->visit(&layout, layouts->arg) : layout_skip(layouts, &reading);
 	free(layout.homes);
 	return rc;
 }
 
-/* Of pool @name, or of all if that is NULL. */
+/* Of pool @name, or of all if that is NULL. A damaged one fails the call only at its end. */
 int layouts_visit(struct pmkv_cluster *cluster, const char *name, layout_fn *visit, void *arg)
 {
-	struct layouts layouts = { cluster, visit, arg, false };
+	struct layouts layouts = { cluster, visit, .arg = arg };
 	char key[ETCD_KEY_SIZE];
 	int rc = name ? wire_check_name(name, strlen(name), &cluster->err) : 0;
 
@@ -127,6 +135,8 @@ int layouts_visit(struct pmkv_cluster *cluster, const char *name, layout_fn *vis
 			       PMKV_CLUSTER_NAME_MAX);
 	layout_key(name ?: "", key);
 	rc = etcd_get(cluster->etcd, key, 0, layout_read, &layouts);
+	if (!rc && *layouts.damage.text)
+		return failure(&cluster->err, -EPROTONOSUPPORT, "%s", layouts.damage.text);
 	if (!rc && name && !layouts.found)
 		return failure(&cluster->err, -ENOENT, "the cluster has no pool named \"%s\"",
 			       name);
@@ -198,7 +208,7 @@ int layout_save(struct layout *layout)
 }
 
 /* Only the mark that it leaves lets a node wipe a replica, so a new, empty etcd loses no data. */
-int layout_delete(const struct layout *layout)
+int layout_delete(const struct layout *layout, uint64_t revision)
 {
 	char key[ETCD_KEY_SIZE], records[32], mark[32];
 
@@ -208,7 +218,7 @@ int layout_delete(const struct layout *layout)
 	return etcd_commit(
 		layout->cluster->etcd,
 		&(struct etcd_txn){
-			{ { key, true, layout->created } },
+			{ { key, true, layout->created }, { records, false, revision } },
 			{ { key, NULL, 0 }, { records, NULL, 0 }, { mark, "true", 0 } } });
 }
 

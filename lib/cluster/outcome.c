@@ -118,7 +118,7 @@ void leg_conclude_reads(struct round *round, struct leg *leg)
 		}
 		/* A later read must not show an earlier state, nor wait out a second time-out. */
 		confirmed = false;
-		rc = rc == -ETIMEDOUT ? rc : part_read(part, read_again, task);
+		rc = rc == -ETIMEDOUT ? rc : part_read(part, read_again, task, &round->recovery);
 		if (rc == task->copies[0].result && !is_lost(rc)) {
 			adopt(round, leg, task->copies, round->cluster->err.text);
 		} else {
@@ -199,7 +199,7 @@ static void settle(struct round *round, struct leg *leg, uint32_t units, struct 
 		part->position = furthest;
 	} else {
 		part_unbind(part);
-		verdict->rc = part_ready(part, true, &(struct retry){ .cluster = round->cluster });
+		verdict->rc = part_ready(part, true, &round->recovery);
 	}
 	verdict->kept = part->position - before;
 	verdict->known = !verdict->rc && verdict->kept <= units;
@@ -214,7 +214,7 @@ static int unknown(struct round *round, const struct verdict *verdict, const str
 	if (verdict->agreed)
 		return failure(
 			err, -EIO,
-			"the replicas answered the write differently, and now hold the outcome of one; make the plugin deterministic");
+			"the replicas answered the write differently, and get the outcome of one; make the plugin deterministic");
 	return failure(err, verdict->rc == -ETIMEDOUT ? -ETIMEDOUT : -ECONNRESET,
 		       "the write may or may not have happened: %s",
 		       verdict->rc ? cause->text : "the replicas that answered it have restarted");
@@ -253,6 +253,9 @@ void leg_conclude_writes(struct round *round, struct leg *leg)
 		for (uint32_t i = 0; i < leg->members.count; i++)
 			pmkv_free(sent->copies[i].buf);
 	}
-	if (diverged)
-		(void)part_resettle(leg->part);
+	if (diverged) {
+		leg->part->diverged = true;
+		part_unbind(leg->part);
+		(void)part_ready(leg->part, true, &round->recovery);
+	}
 }

@@ -2,6 +2,9 @@
 /* A client's hold on one partition: binding to its epoch, and following it to the next. */
 #include "cluster/internal.h"
 
+/* A partition that only needs its next epoch gets it, though others have used up the time. */
+#define FREE_STEPS 3U
+
 static struct seat seat_of(const struct part *part, uint32_t member)
 {
 	return (struct seat){ .cluster = part->pool->layout.cluster,
@@ -56,16 +59,17 @@ static bool is_writer(const struct part *part)
 /* By the record in hand, so that it needs no etcd. A writer binds to an epoch only once. */
 static int bind_known(struct part *part, bool write)
 {
-	if (is_writer(part) && part->record.epoch > part->spent) {
+	if (!part->diverged && is_writer(part) && part->record.epoch > part->spent) {
 		part->owned = true;
 		part->spent = part->record.epoch;
 		return bind_all(part, REPLICA_WRITE);
 	}
-	if (!write && part->record.epoch)
+	if (!part->diverged && !write && part->record.epoch)
 		return bind_all(part, REPLICA_READ);
 	return failure(&part->pool->layout.cluster->err, -EAGAIN, "partition %u of pool \"%s\" %s",
 		       part->index, part->pool->layout.name,
-		       write ? "needs a new epoch" : "has yet to be made; open the pool to write");
+		       write || part->diverged ? "needs a new epoch"
+					       : "has yet to be made; open the pool to write");
 }
 
 static int refuse_deposed(const struct part *part)
@@ -82,10 +86,16 @@ static int follow(struct part *part, bool write)
 	uint64_t known = part->record.epoch;
 	int rc = record_load(&pool->layout, part->index, &part->record);
 
-	if (!rc && !part->record.modified && known)
+	if (!rc && !part->record.modified)
 		rc = layout_refresh(&pool->layout);
 	if (rc)
 		return rc;
+	if (part->diverged) {
+		rc = partition_move(&pool->layout, part->index, &part->record,
+				    &(struct intent){ .distrust = true });
+		part->diverged = rc;
+		return rc ?: -EINPROGRESS;
+	}
 	part->deposed |= part->owned && !is_writer(part);
 	if (write && part->deposed)
 		return refuse_deposed(part);
@@ -114,6 +124,7 @@ static int look_around(struct part *part, int rc)
 
 int part_ready(struct part *part, bool write, struct retry *retry)
 {
+	uint32_t steps = 0;
 	int rc;
 
 	if (write ? part->writing : part->bound)
@@ -132,23 +143,7 @@ int part_ready(struct part *part, bool write, struct retry *retry)
 		rc = follow(part, write);
 		if (rc == -EHOSTUNREACH && bound != -EHOSTUNREACH)
 			rc = look_around(part, rc);
-	} while (retry_after(retry, &rc));
-	return rc;
-}
-
-/* The replicas have answered one write differently, so make them the same again. */
-int part_resettle(struct part *part)
-{
-	struct layout *layout = &part->pool->layout;
-	struct retry retry = { .cluster = layout->cluster };
-	int rc;
-
-	part_unbind(part);
-	do {
-		rc = record_load(layout, part->index, &part->record)
-			     ?: partition_move(layout, part->index, &part->record,
-					       &(struct intent){ .distrust = true });
-	} while (retry_after(&retry, &rc));
+	} while ((rc == -EINPROGRESS && steps++ < FREE_STEPS) || retry_after(retry, &rc));
 	return rc;
 }
 
@@ -179,18 +174,19 @@ static int confirm(struct part *part)
 	return rc;
 }
 
-int part_read(struct part *part, int (*read)(struct seat *seat, void *arg), void *arg)
+int part_read(struct part *part, int (*read)(struct seat *seat, void *arg), void *arg,
+	      struct retry *retry)
 {
-	struct pmkv_cluster *cluster = part->pool->layout.cluster;
-	struct retry retry = { .cluster = cluster };
-	uint32_t damaged = 0;
+	struct retry own = { .cluster = part->pool->layout.cluster };
+	uint32_t damaged = 0, steps = 0;
 	int rc;
 
+	retry = retry ?: &own;
 	do {
 		struct seat seat;
 		int answer;
 
-		rc = part_ready(part, false, &retry);
+		rc = part_ready(part, false, retry);
 		if (rc)
 			return rc;
 		seat = seat_of(part, part->reader);
@@ -206,6 +202,6 @@ int part_read(struct part *part, int (*read)(struct seat *seat, void *arg), void
 		if (rc != -EINPROGRESS)
 			part_unbind(part);
 		rc = -EINPROGRESS;
-	} while (retry_after(&retry, &rc));
+	} while (steps++ < FREE_STEPS || retry_after(retry, &rc));
 	return rc;
 }

@@ -15,6 +15,15 @@ int pool_check(struct pmkv_cluster_pool *pool)
 	return cluster_check(pool->layout.cluster);
 }
 
+int pool_check_writer(const struct pmkv_cluster_pool *pool)
+{
+	if (pool->writer)
+		return 0;
+	return failure(&pool->layout.cluster->err, -EROFS,
+		       "pool \"%s\" is open to read; open it without PMKV_RDONLY to write",
+		       pool->layout.name);
+}
+
 static int open_check(struct pmkv_cluster *cluster, unsigned flags, const void *out)
 {
 	int rc = cluster_check(cluster);
@@ -27,10 +36,14 @@ static int open_check(struct pmkv_cluster *cluster, unsigned flags, const void *
 	return rc;
 }
 
-void pmkv_cluster_pool_close(struct pmkv_cluster_pool *pool)
+/* A member that is out of reach lets go when its connection ends, which is no failure. */
+int pmkv_cluster_pool_close(struct pmkv_cluster_pool *pool)
 {
+	int rc;
+
 	if (!pool)
-		return;
+		return 0;
+	rc = pool_check(pool);
 	if (pool->layout.cluster) {
 		for (uint32_t i = 0; i < pool->layout.partitions; i++)
 			part_unbind(&pool->parts[i]);
@@ -38,6 +51,7 @@ void pmkv_cluster_pool_close(struct pmkv_cluster_pool *pool)
 	}
 	free(pool->layout.homes);
 	free(pool);
+	return rc;
 }
 
 static int all_unattended(const struct layout *layout, const struct record *records)
@@ -155,6 +169,19 @@ static int partition_make(const struct layout *layout, uint32_t index)
 	return rc;
 }
 
+/* Not if another client has found the pool meanwhile, and may have written to it. */
+static void pool_unmake(const struct layout *layout)
+{
+	struct record *records;
+	bool keep = records_load(layout, &records);
+
+	for (uint32_t i = 0; !keep && i < layout->partitions; i++)
+		keep = records[i].writer;
+	if (!keep)
+		(void)layout_delete(layout, etcd_revision(layout->cluster->etcd));
+	free(records);
+}
+
 /* A pool that cannot be made whole is deleted again. */
 static int pool_make(struct layout *layout)
 {
@@ -167,7 +194,7 @@ static int pool_make(struct layout *layout)
 		rc = partition_make(layout, i);
 	cause = layout->cluster->err;
 	if (rc)
-		(void)layout_delete(layout);
+		pool_unmake(layout);
 	layout->cluster->err = cause;
 	return rc;
 }
@@ -205,7 +232,7 @@ int pmkv_cluster_pool_delete(struct pmkv_cluster *cluster, const char *name)
 	int rc = cluster_check(cluster) ?: layout_load(cluster, name, &layout);
 
 	rc = rc ?: records_load(&layout, &records) ?: all_unattended(&layout, records)
-		?: layout_delete(&layout);
+		?: layout_delete(&layout, ETCD_REVISION_MAX);
 	free(records);
 	free(layout.homes);
 	return rc;
@@ -227,23 +254,26 @@ static int members_grow(const struct layout *layout, const struct record *record
 	return rc;
 }
 
-int pmkv_cluster_pool_grow(struct pmkv_cluster *cluster, const char *name, uint64_t size)
+int pmkv_cluster_pool_grow(struct pmkv_cluster_pool *pool, uint64_t size)
 {
 	struct record *records = NULL;
-	struct layout layout = { 0 };
-	int rc = cluster_check(cluster) ?: layout_load(cluster, name, &layout);
-	uint64_t before = layout.bytes;
+	struct layout layout;
+	int rc = pool_check(pool) ?: pool_check_writer(pool) ?: layout_refresh(&pool->layout);
 
-	rc = rc ?: size_share(&layout, size);
-	if (!rc && layout.bytes < before)
-		rc = failure(&cluster->err, -EINVAL,
+	if (rc)
+		return rc;
+	layout = pool->layout;
+	rc = size_share(&layout, size);
+	if (!rc && layout.bytes < pool->layout.bytes)
+		rc = failure(&layout.cluster->err, -EINVAL,
 			     "pool \"%s\" has %" PRIu64
 			     " bytes and cannot shrink; give the new total",
-			     name, before * layout.partitions);
+			     layout.name, pool->layout.bytes * layout.partitions);
 	/* The size is recorded last, so that one which does not fit is not asked of newcomers. */
 	rc = rc ?: records_load(&layout, &records) ?: members_grow(&layout, records)
 		?: layout_save(&layout);
 	free(records);
-	free(layout.homes);
+	if (!rc)
+		pool->layout = layout;
 	return rc;
 }

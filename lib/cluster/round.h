@@ -33,6 +33,7 @@ struct round {
 	const struct pmkv_op *failed; /* the first of the call, and why */
 	struct error failure;
 	bool lone; /* one operation was sent, so a connection's last words are about it */
+	struct retry recovery; /* for all the partitions that fail in it */
 	uint32_t leg_count;
 	uint32_t link_count;
 	struct leg legs[ROUND_OPS];

@@ -106,12 +106,8 @@ static void leg_prepare(struct round *round, struct leg *leg, struct retry *retr
 	leg->count = 0;
 	while (leg->first) {
 		bool writes = leg->first->writes;
-		int rc =
-			writes && !part->pool->writer
-				? failure(&round->cluster->err, -EROFS,
-					  "pool \"%s\" is open to read; open it without PMKV_RDONLY to write",
-					  part->pool->layout.name)
-				: part_ready(part, writes, retry);
+		int rc = (writes ? pool_check_writer(part->pool) : 0)
+				 ?: part_ready(part, writes, retry);
 
 		for (const struct task *task = leg->first; task && task->writes == writes;
 		     task = task->next) {
@@ -253,6 +249,7 @@ static bool round_run(struct round *round, struct retry *retry)
 	round->lone = sent == 1;
 	submit(round, 0);
 	await(round);
+	round->recovery = (struct retry){ .cluster = round->cluster };
 
 	/* First, so that recovering one partition does not wait for a dead shard all over again. */
 	for (leg = round->legs; leg < end; leg++) {

@@ -50,6 +50,21 @@ int pmkv_cluster_get(struct pmkv_cluster_pool *pool, const void *key, size_t key
 	return 0;
 }
 
+int pmkv_cluster_get_into(struct pmkv_cluster_pool *pool, const void *key, size_t key_len,
+			  void *buf, size_t buf_len, size_t *value_len)
+{
+	char none; /* without a buffer, the get would allocate */
+	struct pmkv_op op = { .buf = buf ?: &none, .buf_len = buf_len };
+	int rc = call_check(pool, value_len && (buf || !buf_len));
+
+	if (rc)
+		return rc;
+	rc = run_one(pool, &op, PMKV_OP_GET, key, key_len);
+	if (!rc || rc == -ERANGE)
+		*value_len = op.value_len;
+	return rc;
+}
+
 int pmkv_cluster_erase(struct pmkv_cluster_pool *pool, const void *key, size_t key_len)
 {
 	return run_one(pool, &(struct pmkv_op){ 0 }, PMKV_OP_ERASE, key, key_len);
@@ -81,7 +96,7 @@ int pmkv_cluster_count(struct pmkv_cluster_pool *pool, uint64_t *count)
 	int rc = call_check(pool, count);
 
 	for (uint32_t i = 0; !rc && i < pool->layout.partitions; i++) {
-		rc = part_read(&pool->parts[i], count_read, &keys);
+		rc = part_read(&pool->parts[i], count_read, &keys, NULL);
 		sum += keys;
 	}
 	if (!rc)
@@ -137,7 +152,7 @@ static int page_advance(struct page *page)
 	page->count--;
 	page->query.after = page->after = (void *)page->entries[page->count].key;
 	page->query.after_len = page->entries[page->count].key_len;
-	return part_read(page->part, page_read, page);
+	return part_read(page->part, page_read, page, NULL);
 }
 
 /* A page that is used up comes after all others. */
@@ -199,7 +214,7 @@ int pmkv_cluster_find(struct pmkv_cluster_pool *pool, const struct pmkv_query *q
 		pages[i].part = &pool->parts[i];
 		pages[i].query = *query;
 		pages[i].query.size = sizeof(*query);
-		rc = part_read(pages[i].part, page_read, &pages[i]);
+		rc = part_read(pages[i].part, page_read, &pages[i], NULL);
 	}
 	rc = rc ?: merge(heap, count, visit, arg);
 

@@ -46,6 +46,15 @@ static void postpone(struct pass *pass, int rc)
 	tender->again_ns = MIN(tender->again_ns ?: due_ns, due_ns);
 }
 
+/* One pool's damaged entry must not keep the others from being tended. */
+static int tolerate(struct pass *pass, int rc)
+{
+	if (rc != -EPROTONOSUPPORT)
+		return rc;
+	postpone(pass, rc);
+	return 0;
+}
+
 /* The first that is alive, and is not among @except. */
 static const struct node *first_alive(const struct places *places, const struct places *except)
 {
@@ -153,7 +162,7 @@ static int layout_repair(struct layout *layout, void *arg)
 	if (!rc)
 		strays_wipe(pass, layout, records);
 	free(records);
-	return rc;
+	return tolerate(pass, rc);
 }
 
 /* Goes on until a node comes or goes, since the repairs are then due again. */
@@ -173,7 +182,7 @@ static int layout_gather(struct layout *layout, void *arg)
 			rc = -EAGAIN;
 	}
 	free(records);
-	return rc;
+	return tolerate(pass, rc);
 }
 
 static int holding_add(const char *name, uint64_t size, void *arg)
@@ -230,7 +239,7 @@ static int pass_run(struct pass *pass)
 	if (rc || !pass->self || !pass->self->alive)
 		return rc ?: -EAGAIN;
 	holdings_list(pass);
-	rc = layouts_visit(cluster, NULL, layout_repair, pass);
+	rc = tolerate(pass, layouts_visit(cluster, NULL, layout_repair, pass));
 	SLIST_FOREACH(holding, &pass->holdings, next)
 		unknown |= !holding->known;
 	if (!rc && unknown)

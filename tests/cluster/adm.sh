@@ -190,13 +190,13 @@ case_security() {
 		nodes+=($!)
 	done
 
-	local -x PMKV_URI=etcds://127.0.0.1/g PMKV_ETCD_CA=ca.pem PMKV_ETCD_CERT=client.pem \
-		PMKV_ETCD_KEY=client.key PMKV_ETCD_USER=pmkv PMKV_ETCD_PASSWORD_FILE=password
+	local -x PMKV_URI=etcds://127.0.0.1/g PMKV_ETCD_CA_PATH=ca.pem PMKV_ETCD_CERT_PATH=client.pem \
+		PMKV_ETCD_KEY_PATH=client.key PMKV_ETCD_USER=pmkv PMKV_ETCD_PASSWORD_PATH=password
 	soon shows '[.nodes[].alive] == [true, true]'
-	PMKV_ETCD_CA=stranger.pem refused 1 'certificate' cluster status
-	PMKV_ETCD_CERT='' PMKV_ETCD_KEY='' refused 1 'cannot reach etcd' cluster status
-	PMKV_ETCD_PASSWORD_FILE=node.json refused 1 'user and password' cluster status
-	PMKV_ETCD_USER='' PMKV_ETCD_PASSWORD_FILE='' refused 1 'user and password' cluster status
+	PMKV_ETCD_CA_PATH=stranger.pem refused 1 'certificate' cluster status
+	PMKV_ETCD_CERT_PATH='' PMKV_ETCD_KEY_PATH='' refused 1 'cannot reach etcd' cluster status
+	PMKV_ETCD_PASSWORD_PATH=node.json refused 1 'user and password' cluster status
+	PMKV_ETCD_USER='' PMKV_ETCD_PASSWORD_PATH='' refused 1 'user and password' cluster status
 	refused 1 'permission denied' -u etcds://127.0.0.1/other cluster status
 
 	adm cluster add a

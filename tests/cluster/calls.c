@@ -11,7 +11,8 @@ static void check_conditions(struct pmkv_cluster_pool *pool)
 {
 	struct pmkv_op first = put_op("k", 10, 1), second = put_op("k", 20, 2);
 	struct pmkv_op get = key_op(PMKV_OP_GET, "k");
-	char small[4];
+	char small[4], whole[20];
+	size_t len = 0;
 
 	assert_rc(verify(pool, "k", 0, 0), -ENOENT);
 	assert_rc(pmkv_cluster_erase(pool, "k", 1), -ENOENT);
@@ -26,6 +27,11 @@ static void check_conditions(struct pmkv_cluster_pool *pool)
 	get.buf_len = sizeof(small);
 	assert_rc(run_one(pool, &get), -ERANGE);
 	assert_int_equal(get.value_len, 20);
+	assert_rc(pmkv_cluster_get_into(pool, "k", 1, NULL, 0, &len), -ERANGE);
+	assert_int_equal(len, 20);
+	assert_ok(pmkv_cluster_get_into(pool, "k", 1, whole, sizeof(whole), &len));
+	assert_memory_equal(whole, value_of(2), 20);
+	assert_rc(pmkv_cluster_get_into(pool, "k", 1, NULL, 1, &len), -EINVAL);
 	assert_ok(pmkv_cluster_erase(pool, "k", 1));
 
 	assert_rc(put(pool, "", 1, 1), -EINVAL);
@@ -113,6 +119,7 @@ static void a_partition_has_one_writer(void **state)
 	assert_non_null(strstr(pmkv_cluster_errmsg(other), "has another writer"));
 	assert_ok(pmkv_cluster_pool_open(other, POOL, PMKV_RDONLY, &reader));
 	assert_rc(put(reader, "k", 8, 2), -EROFS);
+	assert_rc(pmkv_cluster_pool_grow(reader, 40 * MIB), -EROFS);
 	assert_ok(put(first, "k", 8, 3));
 	assert_ok(verify(reader, "k", 8, 3));
 
@@ -132,10 +139,10 @@ static void a_partition_has_one_writer(void **state)
 
 	pmkv_cluster_disconnect(other);
 	assert_rc(put(second, "k", 8, 6), -ESTALE);
-	pmkv_cluster_pool_close(second);
+	assert_rc(pmkv_cluster_pool_close(second), -ESTALE);
 	pmkv_cluster_pool_close(reader);
 	assert_rc(put(first, "k", 8, 7), -EBUSY);
-	pmkv_cluster_pool_close(first);
+	assert_ok(pmkv_cluster_pool_close(first));
 	assert_int_equal(assert_identical(), 1);
 }
 
@@ -156,10 +163,22 @@ static void a_full_partition_refuses_on_all_replicas(void **state)
 	}
 	assert_int_equal(assert_identical(), stored);
 
-	assert_rc(pmkv_cluster_pool_grow(rig.cluster, POOL, MIB), -EINVAL);
-	assert_ok(pmkv_cluster_pool_grow(rig.cluster, POOL, 40 * MIB));
+	assert_rc(pmkv_cluster_pool_grow(pool, MIB), -EINVAL);
+	assert_ok(pmkv_cluster_pool_grow(pool, 40 * MIB));
 	assert_ok(put(pool, "more", VALUE_MAX, 0));
 	pmkv_cluster_pool_close(pool);
+}
+
+static void a_deleted_pool_stays_stale(void **state)
+{
+	struct pmkv_cluster_pool *pool = pool_create(3, 1, PMKV_ON_DEMAND);
+
+	assert_ok(pmkv_cluster_pool_delete(rig.cluster, POOL));
+	assert_rc(put(pool, "k", 8, 1), -ESTALE);
+	assert_rc(put(pool, "k", 8, 1), -ESTALE);
+	assert_rc(verify(pool, "k", 8, 1), -ESTALE);
+	assert_rc(pmkv_cluster_pool_grow(pool, 40 * MIB), -ESTALE);
+	assert_ok(pmkv_cluster_pool_close(pool));
 }
 
 int test_calls(void)
@@ -167,6 +186,7 @@ int test_calls(void)
 	const struct CMUnitTest tests[] = {
 		TEST(operations_are_as_on_one_shard),
 		TEST(a_partition_has_one_writer),
+		TEST(a_deleted_pool_stays_stale),
 		TEST(a_full_partition_refuses_on_all_replicas),
 	};
 

@@ -145,6 +145,82 @@ static void a_write_on_some_replicas_is_settled_on_all(void **state)
 	pmkv_cluster_pool_close(pool);
 }
 
+static void partitions_that_fail_together_share_a_time_out(void **state)
+{
+	struct pmkv_cluster *impatient = cluster_connect(1000);
+	struct pmkv_cluster_pool *pool;
+	static struct pmkv_op ops[256];
+	uint64_t start_ns;
+
+	pmkv_cluster_pool_close(pool_create(3, 24, PMKV_RDONLY));
+	assert_soon(!pmkv_cluster_pool_open(impatient, POOL, 0, &pool));
+	for (unsigned i = 0; i < ARRAY_SIZE(ops); i++)
+		ops[i] = put_op(nth_key(i), 1, 0);
+	host_kill(A);
+	host_kill(B);
+	start_ns = monotonic_ns();
+	assert_rc(pmkv_cluster_run(pool, ops, ARRAY_SIZE(ops), 0), -ETIMEDOUT);
+	assert_true(monotonic_ns() - start_ns < 24 * NS_PER_S);
+	pmkv_cluster_pool_close(pool);
+	pmkv_cluster_disconnect(impatient);
+}
+
+/* It reaches etcd, and no node. */
+static pid_t create_in_vain(const char *name)
+{
+	struct pmkv_cluster_pool_opts opts = { .size = sizeof(opts), .partitions = 2 };
+	struct pmkv_cluster_pool *pool;
+	pid_t pid = fork_on(LEFT);
+
+	if (pid)
+		return pid;
+	rig.silence_ms = 1000;
+	rig.cluster = cluster_connect(2000);
+	_exit(!rc_is(pmkv_cluster_pool_create(rig.cluster, name, 8 * MIB, 0, &opts, &pool),
+		     -ETIMEDOUT));
+}
+
+static void a_failed_creation_spares_what_another_wrote(void **state)
+{
+	struct pmkv_cluster_pool *pool;
+	pid_t creators[2];
+	int status;
+
+	for (enum host node = A; node <= C; node++)
+		cut(LEFT, node);
+	creators[0] = create_in_vain(POOL);
+	creators[1] = create_in_vain("unused");
+	assert_soon(!pmkv_cluster_pool_open(rig.cluster, POOL, PMKV_ON_DEMAND, &pool));
+	kill(creators[0], SIGSTOP);
+	assert_ok(put(pool, "k", 8, 1));
+	kill(creators[0], SIGCONT);
+	pmkv_cluster_pool_close(pool);
+	for (size_t i = 0; i < ARRAY_SIZE(creators); i++) {
+		assert_int_equal(waitpid(creators[i], &status, 0), creators[i]);
+		assert_int_equal(status, 0);
+	}
+	assert_rc(pmkv_cluster_pool_open(rig.cluster, "unused", PMKV_RDONLY, &pool), -ENOENT);
+	assert_ok(pmkv_cluster_pool_open(rig.cluster, POOL, PMKV_RDONLY, &pool));
+	assert_ok(verify(pool, "k", 8, 1));
+	pmkv_cluster_pool_close(pool);
+}
+
+static void a_damaged_entry_holds_up_no_other_pool(void **state)
+{
+	struct pmkv_cluster_pool *pool = pool_create(3, 1, 0);
+
+	assert_ok(put(pool, "k", 8, 1));
+	pmkv_cluster_pool_close(pool);
+	etcd_put("pools/damaged", "{}");
+	assert_rc(pmkv_cluster_pool_open(rig.cluster, "damaged", 0, &pool), -EPROTONOSUPPORT);
+	node_stop(A);
+	assert_ok(pmkv_cluster_pool_open(rig.cluster, POOL, PMKV_RDONLY, &pool));
+	assert_ok(verify(pool, "k", 8, 1));
+	pmkv_cluster_pool_close(pool);
+	host_start(A);
+	assert_int_equal(assert_identical(), 1);
+}
+
 int test_failures(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -152,6 +228,9 @@ int test_failures(void)
 		TEST(a_node_may_return_at_another_address),
 		TEST(etcd_is_not_on_the_data_path),
 		TEST(a_write_on_some_replicas_is_settled_on_all),
+		TEST(partitions_that_fail_together_share_a_time_out),
+		TEST(a_failed_creation_spares_what_another_wrote),
+		TEST(a_damaged_entry_holds_up_no_other_pool),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

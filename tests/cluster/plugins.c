@@ -63,6 +63,27 @@ static void replicas_that_answer_differently_are_made_the_same(void **state)
 	pmkv_cluster_pool_close(pool);
 }
 
+static void replicas_are_made_the_same_once_etcd_is_back(void **state)
+{
+	struct pmkv_cluster *impatient = cluster_connect(1000);
+	struct pmkv_cluster_pool *pool;
+	uint64_t count;
+	void *responses;
+	size_t len;
+
+	pmkv_cluster_pool_close(pool_create(3, 1, PMKV_RDONLY));
+	assert_soon(!pmkv_cluster_pool_open(impatient, POOL, 0, &pool));
+	assert_ok(tally_add(pool, "n", &count));
+	host_kill(ETCD);
+	assert_rc(pmkv_cluster_invoke(pool, "n", 1, "differ", 6, 0, &responses, &len), -EIO);
+	host_start(ETCD);
+	host_await(ETCD);
+	assert_soon(!put(pool, "k", 1, 0));
+	assert_in_range(tally_everywhere("n"), 1 + 'a', 1 + 'c');
+	pmkv_cluster_pool_close(pool);
+	pmkv_cluster_disconnect(impatient);
+}
+
 static int replicated(struct pmkv_op *op, void *pool)
 {
 	return pmkv_cluster_run(pool, op, 1, 0);
@@ -141,6 +162,7 @@ int test_plugins(void)
 	const struct CMUnitTest tests[] = {
 		TEST(events_reach_plugins),
 		TEST(replicas_that_answer_differently_are_made_the_same),
+		TEST(replicas_are_made_the_same_once_etcd_is_back),
 		TEST(cdp_indexes_have_the_same_timestamps),
 	};
 

@@ -74,6 +74,12 @@ void heal(void)
 	shell("nft flush chain ip t cuts");
 }
 
+void etcd_put(const char *key, const char *value)
+{
+	shell("no_proxy='*' etcdctl --command-timeout=60s --dial-timeout=60s --endpoints=10.0.4.2:2379 put /pmkv/g%u/%s '%s'",
+	      groups, key, value);
+}
+
 pid_t fork_on(enum host host)
 {
 	pid_t pid;
@@ -259,10 +265,10 @@ static int census_add(const struct pmkv_partition *partition, void *arg)
 
 	snprintf(census->local_pools[census->partitions++], PMKV_NAME_MAX + 1, "%s",
 		 partition->local_pool);
-	census->settled += partition->settled;
+	census->settled += !!(partition->flags & PMKV_PARTITION_SETTLED);
 	census->epochs += partition->epoch;
-	for (const struct pmkv_place *member = partition->members; member->node; member++)
-		census->members[*member->node - 'a']++;
+	for (const struct pmkv_place *const *member = partition->members; *member; member++)
+		census->members[*(*member)->node - 'a']++;
 	return 0;
 }
 

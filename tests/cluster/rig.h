@@ -73,6 +73,9 @@ void node_wipe(enum host node);
 void cut(enum host one, enum host other);
 void heal(void);
 
+/* Under the group's prefix, behind the cluster's back. */
+void etcd_put(const char *key, const char *value);
+
 /* As fork(). The child lives on @host, and dies with the test. */
 pid_t fork_on(enum host host);
 

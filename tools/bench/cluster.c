@@ -208,7 +208,7 @@ static int measure_updates(struct fixture *fixture, const struct probe *probe,
 
 static int is_unsettled(const struct pmkv_partition *partition, void *arg)
 {
-	return !partition->settled;
+	return !(partition->flags & PMKV_PARTITION_SETTLED);
 }
 
 static int victim_revive(struct fixture *fixture, int signo)

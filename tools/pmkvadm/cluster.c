@@ -95,8 +95,10 @@ static enum status pool_list(struct adm *adm)
 
 static enum status pool_grow(struct adm *adm)
 {
-	enum status status = pool_result(
-		adm, pmkv_cluster_pool_grow(adm->cluster, adm->args[0], adm->number[OPT_SIZE]));
+	enum status status =
+		cluster_open(adm, 0)
+			?: pool_result(adm,
+				       pmkv_cluster_pool_grow(adm->spread, adm->number[OPT_SIZE]));
 
 	/* Too small a size is no misuse of the tool: it depends on the pool. */
 	if (status)

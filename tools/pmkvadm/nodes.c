@@ -10,6 +10,11 @@
 
 #define POLL_MS 100U
 
+static bool is_settled(const struct pmkv_partition *partition)
+{
+	return partition->flags & PMKV_PARTITION_SETTLED;
+}
+
 static int summary_add(const struct pmkv_partition *partition, void *arg)
 {
 	struct summaries *summaries = arg;
@@ -28,9 +33,9 @@ static int summary_add(const struct pmkv_partition *partition, void *arg)
 		};
 	}
 	pool = &summaries->pools[summaries->count - 1];
-	for (const struct pmkv_place *member = partition->members; member->node; member++)
-		alive += !!(member->flags & PMKV_NODE_ALIVE);
-	pool->settled += partition->settled;
+	for (const struct pmkv_place *const *member = partition->members; *member; member++)
+		alive += !!((*member)->flags & PMKV_NODE_ALIVE);
+	pool->settled += is_settled(partition);
 	pool->degraded += alive < partition->replicas;
 	pool->unavailable += alive < partition->minimum;
 	return 0;
@@ -111,20 +116,20 @@ static int node_report(const struct pmkv_node *node, void *array)
 	return 0;
 }
 
-static void places_report(cJSON *item, const char *name, const struct pmkv_place *place)
+static void places_report(cJSON *item, const char *name, const struct pmkv_place *const *place)
 {
 	cJSON *array = item ? must(cJSON_AddArrayToObject(item, name)) : NULL;
 
 	if (!item)
 		printf("  %s", name);
-	for (; place->node; place++) {
+	for (; *place; place++) {
 		char text[PMKV_NODE_NAME_MAX + 16];
 
-		snprintf(text, sizeof(text), "%s/%u", place->node, place->shard);
+		snprintf(text, sizeof(text), "%s/%u", (*place)->node, (*place)->shard);
 		if (item)
 			cJSON_AddItemToArray(array, must(cJSON_CreateString(text)));
 		else
-			printf(" %s%s", text, place->flags & PMKV_NODE_ALIVE ? "" : "(down)");
+			printf(" %s%s", text, (*place)->flags & PMKV_NODE_ALIVE ? "" : "(down)");
 	}
 }
 
@@ -136,13 +141,13 @@ static int partition_report(const struct pmkv_partition *partition, void *array)
 		report_number(item, "index", partition->index);
 		report_text(item, "local_pool", partition->local_pool);
 		report_number(item, "epoch", partition->epoch);
-		report_flag(item, "settled", partition->settled);
+		report_flag(item, "settled", is_settled(partition));
 	} else {
 		print_key(stdout, partition->local_pool, strlen(partition->local_pool));
 		printf("  epoch %" PRIu64, partition->epoch);
 	}
 	places_report(item, "members", partition->members);
-	if (item || !partition->settled)
+	if (item || !is_settled(partition))
 		places_report(item, "homes", partition->homes);
 	if (!item)
 		putchar('\n');
@@ -199,18 +204,19 @@ struct moves {
 static int move_count(const struct pmkv_partition *partition, void *arg)
 {
 	struct moves *moves = arg;
-	const struct pmkv_place *member;
+	const struct pmkv_place *const *member;
 	bool due = false;
 
-	for (const struct pmkv_place *home = partition->homes; home->node; home++) {
-		for (member = partition->members; member->node; member++) {
-			if (!strcmp(member->node, home->node) && member->shard == home->shard)
+	for (const struct pmkv_place *const *home = partition->homes; *home; home++) {
+		for (member = partition->members; *member; member++) {
+			if (!strcmp((*member)->node, (*home)->node) &&
+			    (*member)->shard == (*home)->shard)
 				break;
 		}
-		due |= !member->node && home->flags & PMKV_NODE_ALIVE;
+		due |= !*member && (*home)->flags & PMKV_NODE_ALIVE;
 	}
-	for (member = partition->members; moves->leaving && member->node; member++)
-		due |= !strcmp(member->node, moves->leaving);
+	for (member = partition->members; moves->leaving && *member; member++)
+		due |= !strcmp((*member)->node, moves->leaving);
 	moves->count += due && partition->epoch;
 	return 0;
 }

@@ -151,9 +151,9 @@ static int node_count(const struct pmkv_node *node, void *arg)
 
 static int nodes_add(struct trial *trial)
 {
-	const struct pmkv_cluster_opts plain = { sizeof(plain),	  .etcd_ca = "",
-						 .etcd_cert = "", .etcd_key = "",
-						 .etcd_user = "", .etcd_password_file = "" };
+	const struct pmkv_cluster_opts plain = { sizeof(plain),	       .etcd_ca_path = "",
+						 .etcd_cert_path = "", .etcd_key_path = "",
+						 .etcd_user = "",      .etcd_password_path = "" };
 	struct adm *adm = trial->adm;
 	int rc = adm->cluster ? 0 : pmkv_cluster_connect(trial->uri, &plain, &adm->cluster);
 
