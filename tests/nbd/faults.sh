@@ -167,6 +167,27 @@ case_full_pool() {
 	POOL_SIZE=6M each_kind fills_and_empties
 }
 
+# As an attack would: it fills the pool, and then trims until that fails too.
+case_restore_after_a_mass_deletion() {
+	local good i trims=()
+
+	noise 8388608 >./noise
+	new_pool_of 8M
+	attach a size=8M history=1h
+	does a 'write -P 1 0 1M'
+	good=$(now)
+	expect 1 nbdcopy --request-size=4096 noise "$(nbd a)"
+	for ((i = 0; i < 2048; i++)); do
+		trims+=("discard $((i * 4096)) 4k")
+	done
+	expect 1 io a "${trims[@]}"
+	detach a
+	expect 0 adm volume restore "$pool" v "$good"
+	attach a
+	does a 'read -P 1 0 1M' 'read -P 0 1M 7M'
+	detach a
+}
+
 case_growth_cures_a_full_pool() {
 	noise 6291456 >./noise
 	new_pool_of 4M
