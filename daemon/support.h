@@ -5,7 +5,7 @@
 
 #include "config.h"
 
-/* Counts the things that this version cannot serve. */
+/* Counts the things that this build, with these files, cannot serve. */
 unsigned int report_unsupported(const struct config *config, int level);
 
 /* Counts the addresses that other hosts may reach. @advice ends each line. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ado.h"
+#include "wire/entry.h"
 
 struct search {
 	uint32_t after_len;
@@ -23,21 +24,13 @@ static int visit_page(struct search *search, pmkv_visit_fn *visit, void *arg)
 
 	for (size_t at = 0; at < reply->data_len && !rc;) {
 		const struct wire_entry *found = (const void *)((const uint8_t *)(reply + 1) + at);
-		struct pmkv_entry entry = {
-			.size = sizeof(entry),
-			.key = found + 1,
-			.key_len = found->key_len,
-			.value_len = found->size,
-			.version = found->version,
-		};
 
 		at += wire_entry_size(found->key_len);
 		if (at == reply->data_len) {
 			search->after_len = found->key_len;
-			memcpy(search->after, entry.key, entry.key_len);
+			memcpy(search->after, found + 1, found->key_len);
 		}
-		if (!(found->flags & WIRE_ENTRY_CURSOR))
-			rc = visit(&entry, arg);
+		rc = wire_entry_visit(found, visit, arg);
 	}
 	return rc;
 }

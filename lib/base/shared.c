@@ -51,20 +51,35 @@ int shared_map(struct shared *shared, int fd, size_t bytes)
 	return rc;
 }
 
+/* A hole in a file of huge pages can raise SIGBUS, sealed or not. */
+static bool is_sealed(int fd)
+{
+	int seals = fcntl(fd, F_GET_SEALS);
+	struct statfs fs;
+
+	return seals >= 0 && (seals & SIZE_SEALS) == SIZE_SEALS && !fstatfs(fd, &fs) &&
+	       fs.f_type == TMPFS_MAGIC;
+}
+
 int shared_map_sealed(struct shared *shared, int fd)
 {
-	struct statfs fs;
-	int seals;
-
 	if (fd < 0)
 		return fd;
-	/* A hole in a file of huge pages can raise SIGBUS, sealed or not. */
-	seals = fcntl(fd, F_GET_SEALS);
-	if (seals >= 0 && (seals & SIZE_SEALS) == SIZE_SEALS && !fstatfs(fd, &fs) &&
-	    fs.f_type == TMPFS_MAGIC)
+	if (is_sealed(fd))
 		return shared_map(shared, fd, (size_t)lseek(fd, 0, SEEK_END));
 	close(fd);
 	return -EPERM;
+}
+
+int shared_join(struct shared *shared, int fd, size_t bytes)
+{
+	int rc = is_sealed(fd) && lseek(fd, 0, SEEK_END) == (off_t)bytes
+			 ? map_fd(shared, fd, bytes, PROT_READ | PROT_WRITE)
+			 : -EPROTO;
+
+	if (fd >= 0)
+		close(fd);
+	return rc;
 }
 
 void shared_free(struct shared *shared)

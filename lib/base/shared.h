@@ -30,6 +30,9 @@ int shared_map(struct shared *shared, int fd, size_t bytes);
 /* Likewise all of a file, from a peer that is not trusted: -EPERM unless it is one of these. */
 int shared_map_sealed(struct shared *shared, int fd);
 
+/* Maps one of these for writing too, and closes @fd: -EPROTO unless it is one, of just @bytes. */
+int shared_join(struct shared *shared, int fd, size_t bytes);
+
 void shared_free(struct shared *shared);
 
 #endif

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/internal.h"
+#include "wire/entry.h"
 
 struct pager {
 	struct pmkv_conn *conn;
@@ -27,20 +28,13 @@ static int page_visit(struct pager *pager, size_t len, bool more)
 
 	while (len - at >= sizeof(*last)) {
 		const struct wire_entry *found = (const void *)(pager->page + at);
-		struct pmkv_entry entry = {
-			.size = sizeof(entry),
-			.key = found + 1,
-			.key_len = found->key_len,
-			.value_len = found->size,
-			.version = found->version,
-		};
 		int rc;
 
 		if (found->key_len > PMKV_KEY_MAX || wire_entry_size(found->key_len) > len - at)
 			break;
 		at += wire_entry_size(found->key_len);
 		last = found;
-		rc = found->flags & WIRE_ENTRY_CURSOR ? 0 : pager->visit(&entry, pager->arg);
+		rc = wire_entry_visit(found, pager->visit, pager->arg);
 		if (rc)
 			return rc;
 	}

@@ -1,19 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "shm/shm.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/shared.h"
 #include "stream.h"
-
-/* Neither side can then take pages from under the other, which would be a SIGBUS. */
-#define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
 #define FD_READS_MAX 16U
 
@@ -29,8 +24,8 @@ struct shm_ep {
 	bool dozed;
 	uint32_t greeting_seen;
 	uint32_t fd_count;
-	int fds[PV_FDS_MAX]; /* received and not yet taken, the oldest first; or -errno */
-	struct shm_layout *shared;
+	int fds[PV_FDS_MAX];  /* received and not yet taken, the oldest first; or -errno */
+	struct shared shared; /* a struct shm_layout */
 	struct stream stream;
 };
 
@@ -197,16 +192,12 @@ static int shm_take_fd(struct pv_ep *ep)
 	return fd;
 }
 
-/* Maps the rings, and starts to watch the socket. */
-static int attach(struct shm_ep *shm, int memfd, enum shm_side side)
+/* Finds this side's rings in the mapping, and starts to watch the socket. */
+static int attach(struct shm_ep *shm, enum shm_side side)
 {
 	enum shm_side peer = side == SHM_CLIENT ? SHM_SERVER : SHM_CLIENT;
-	struct shm_layout *shared =
-		mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
+	struct shm_layout *shared = shm->shared.addr;
 
-	if (shared == MAP_FAILED)
-		return -errno;
-	shm->shared = shared;
 	shm->writer.data = shared->rings[side];
 	shm->writer.released = &shared->sides[peer].released;
 	shm->writer.limit = RING_BYTES;
@@ -219,18 +210,16 @@ static int attach(struct shm_ep *shm, int memfd, enum shm_side side)
 
 static void shm_accept(struct pv_ep *ep)
 {
-	struct stream *stream = to_stream(ep);
-	int memfd = memfd_create("pmkv-rings", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	struct shm_ep *shm = to_shm(to_stream(ep));
 
-	if (memfd < 0) {
+	if (shared_create(&shm->shared, "pmkv-rings", sizeof(struct shm_layout), true)) {
 		ep_fail(ep, -ECONNRESET);
 		return;
 	}
-	if (ftruncate(memfd, sizeof(struct shm_layout)) || fcntl(memfd, F_ADD_SEALS, SEALS) ||
-	    attach(to_shm(stream), memfd, SHM_SERVER) ||
-	    sock_greet(stream->socket.fd, &greeting, memfd))
+	if (attach(shm, SHM_SERVER) || sock_greet(shm->stream.socket.fd, &greeting, shm->shared.fd))
 		ep_fail(ep, -ECONNRESET);
-	close(memfd);
+	close(shm->shared.fd);
+	shm->shared.fd = -1;
 }
 
 static void shm_identify(struct pv_ep *ep, struct pv_peer *peer)
@@ -249,8 +238,7 @@ static void shm_destroy(struct pv_ep *ep)
 {
 	struct shm_ep *shm = to_shm(to_stream(ep));
 
-	if (shm->shared)
-		munmap(shm->shared, sizeof(*shm->shared));
+	shared_free(&shm->shared);
 	for (uint32_t i = 0; i < shm->fd_count; i++) {
 		if (shm->fds[i] >= 0)
 			close(shm->fds[i]);
@@ -294,15 +282,6 @@ void shm_admit(struct pv_cq *cq, int fd)
 	create(cq, fd, true);
 }
 
-static bool is_sound(int memfd)
-{
-	int seals = fcntl(memfd, F_GET_SEALS);
-	struct stat st;
-
-	return seals >= 0 && (seals & SEALS) == SEALS && !fstat(memfd, &st) &&
-	       st.st_size == sizeof(struct shm_layout);
-}
-
 int shm_join(struct pv_cq *cq, int fd, uint64_t deadline_ns, struct pv_ep **out)
 {
 	struct shm_ep *shm = create(cq, fd, false);
@@ -311,10 +290,8 @@ int shm_join(struct pv_cq *cq, int fd, uint64_t deadline_ns, struct pv_ep **out)
 	if (!shm)
 		return -ENOMEM;
 	rc = sock_handshake(fd, &greeting, deadline_ns, &memfd);
-	if (!rc) {
-		rc = is_sound(memfd) ? attach(shm, memfd, SHM_CLIENT) : -EPROTO;
-		close(memfd);
-	}
+	rc = rc ?: shared_join(&shm->shared, memfd, sizeof(struct shm_layout));
+	rc = rc ?: attach(shm, SHM_CLIENT);
 	if (rc)
 		pv_close(&shm->stream.ep);
 	else

@@ -331,8 +331,14 @@ static int send_request(struct request request, size_t len, unsigned flags)
 static void bad_requests_and_other_values_are_refused(void **state)
 {
 	const size_t len = sizeof(struct request);
+	struct {
+		struct pmkv_dedup store;
+		uint64_t field;
+	} newer = { store, 1 };
 	struct root root;
 
+	newer.store.size = sizeof(newer);
+	assert_int_equal(pmkv_dedup_trim(&newer.store, 0, 1), -E2BIG);
 	assert_ok(write_run(0, 2, 1));
 	assert_int_equal(write_run(UINT64_MAX, 2, 1), -ERANGE);
 	assert_fails(send_request((struct request){ .verb = 9 }, len, 0), -EINVAL, "verb");
