@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause OR GPL-2.0-only */
-/* The interface of /dev/pmkv, as pmkv(4) describes it. */
+/* The interface of /dev/pmkv, as pmkv-module(4) describes it. */
 #ifndef KMOD_IOCTL_H
 #define KMOD_IOCTL_H
 

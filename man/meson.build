@@ -2,7 +2,7 @@ install_man(
   'nbdkit-pmkv-plugin.1',
   'pmkv-bench.1',
   'pmkvadm.1',
-  'pmkv.4',
+  'pmkv-module.4',
   'pmkv-cdp.5',
   'pmkv-dedup.5',
   'pmkv-access.5',

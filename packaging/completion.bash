@@ -26,7 +26,7 @@ _pmkv_next() {
 			[[ ${synopsis[i - 1]:-} == "${!i}" || ${synopsis[i - 1]:-} == [[:upper:][]* ]] ||
 				continue 2
 		done
-		[[ ${synopsis[0]}/$# != pool/2 ]] || synopsis[2]=${synopsis[2]/NAME/POOL}
+		[[ ${synopsis[0]}/$# != pool/2 || $2 == create ]] || synopsis[2]=${synopsis[2]/NAME/POOL}
 		echo "${synopsis[$#]:-}"
 	done < <("$program" --help 2>/dev/null |
 		sed -nE 's/^(Usage:)? +pmkv-bench /  /; s/^  ([a-z]([^ ]| [^ ])*).*/\1/p' |

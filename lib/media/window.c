@@ -76,6 +76,6 @@ int window_share(struct window *window, const char *name, bool writable, struct 
 	return failure(
 		err, -EOPNOTSUPP,
 		"pool \"%s\" is on devdax, where sharing it needs the module pmkv.ko, and " PMKV_KMOD_PATH
-		" cannot be opened: %m; load the module and give this user access: see pmkv(4)",
+		" cannot be opened: %m; load the module and give this user access: see pmkv-module(4)",
 		name);
 }

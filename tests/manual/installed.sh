@@ -79,6 +79,8 @@ check_pages() {
 			die "${page##*/} is not installed: add it to man/meson.build"
 	done
 
+	[[ $(cd "$man" && echo man*/pmkv.*) == man7/pmkv.7 ]] || die "'man pmkv' misses the overview"
+
 	symbols=$(exported)
 	[[ $symbols == *pmkv_connect*pmkv_heap_open* ]] || die "the libraries' symbols were not found"
 	for symbol in $symbols; do

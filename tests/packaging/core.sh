@@ -80,6 +80,7 @@ case_completion() {
 	# shellcheck disable=SC2016
 	completes 'pmkvadm pool info a' 'a\ \$\(b\)'
 	completes 'pmkvadm get a a'
+	completes 'pmkvadm pool create a'
 	stop_serving
 }
 

@@ -101,7 +101,7 @@ static void advise_on_host(struct inventory *inventory, rlim_t memlock)
 		       "no device, so use a directory: on a disk it gives durability power, and on tmpfs process");
 	if (count[PMKV_DEVICE_DEVDAX] && access("/dev/pmkv", R_OK | W_OK))
 		advise(inventory, "pmkv.ko",
-		       "plugins on devdax need /dev/pmkv: load the module, and give pmkvd's user access; see pmkv(4)");
+		       "plugins on devdax need /dev/pmkv: load the module, and give pmkvd's user access; see pmkv-module(4)");
 }
 
 enum status cmd_devices(struct adm *adm)
