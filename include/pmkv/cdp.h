@@ -184,7 +184,7 @@ PMKV_API int pmkv_cdp_hold(const struct pmkv_cdp *index, uint64_t id, uint64_t t
 /**
  * pmkv_cdp_age() - apply the policy now
  *
- * History ages only here and when a quantum fills, so call this now and then.
+ * History ages only here and when an update fills a quantum, so call this now and then.
  */
 PMKV_API int pmkv_cdp_age(const struct pmkv_cdp *index);
 

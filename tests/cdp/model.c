@@ -73,12 +73,6 @@ static void age(struct model *model)
 		model->released = aged(model);
 }
 
-static void added(struct model *model, uint32_t before)
-{
-	if (before / model->policy.quantum_records != model->count / model->policy.quantum_records)
-		age(model);
-}
-
 static uint64_t retained_instant(const struct model *model, struct rng *rng)
 {
 	return model->oldest_ns + rng_below(rng, model->now_ns - model->oldest_ns + 1);
@@ -136,7 +130,8 @@ static void step_update(struct model *model, const struct pmkv_cdp *index, struc
 		model->address_end += hole ? 0 : span;
 		block += span;
 	}
-	added(model, before);
+	if (before / model->policy.quantum_records != model->count / model->policy.quantum_records)
+		age(model);
 	expect(index, pmkv_cdp_update(index, writes, count, &time_ns), 0);
 	expect(index, time_ns == model->now_ns, true);
 }
@@ -148,7 +143,6 @@ static void step_restore(struct model *model, const struct pmkv_cdp *index, stru
 
 	model->records[model->count++] =
 		(struct model_record){ (uint32_t)model->now_ns, .address = source };
-	added(model, model->count - 1);
 	expect(index, pmkv_cdp_restore(index, time_ns, &made_ns), 0);
 	expect(index, made_ns == model->now_ns, true);
 }

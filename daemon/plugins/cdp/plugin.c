@@ -124,14 +124,17 @@ static int choose_time(struct task *task)
 	return 0;
 }
 
-/* History ages in the commit that fills a quantum, so that no crash can part the two. */
+/*
+ * History ages in the commit that fills a quantum, so that no crash can part the two.
+ * A restore, whose count is 0, ages nothing: its caller may yet want an earlier instant.
+ */
 static int append(struct task *task, const struct request_write *writes, size_t count)
 {
 	struct index *index = &task->index;
 	bool fills = index->count % index->quantum + count >= index->quantum;
 	int rc = log_append(index, writes, count, task->reply.value);
 
-	if (!rc && fills)
+	if (!rc && fills && writes->count)
 		rc = retain_age(index, task->reply.value);
 	if (rc)
 		return rc;
