@@ -9,9 +9,8 @@
 static void work_goes_on_down_to_the_minimum(void **state)
 {
 	struct pmkv_cluster_pool *pool = pool_create(3, 2, 0), *hurried;
-	struct pmkv_cluster *impatient = cluster_connect(500);
+	struct pmkv_cluster *impatient = hurried_open(500, PMKV_RDONLY, &hurried);
 
-	assert_ok(pmkv_cluster_pool_open(impatient, POOL, PMKV_RDONLY, &hurried));
 	put_range(pool, 0, KEYS, 50, 0);
 	assert_ok(put(pool, "long", VALUE_MAX, 1));
 	host_kill(A);
@@ -147,13 +146,13 @@ static void a_write_on_some_replicas_is_settled_on_all(void **state)
 
 static void partitions_that_fail_together_share_a_time_out(void **state)
 {
-	struct pmkv_cluster *impatient = cluster_connect(1000);
+	struct pmkv_cluster *impatient;
 	struct pmkv_cluster_pool *pool;
 	static struct pmkv_op ops[256];
 	uint64_t start_ns;
 
 	pmkv_cluster_pool_close(pool_create(3, 24, PMKV_RDONLY));
-	assert_soon(!pmkv_cluster_pool_open(impatient, POOL, 0, &pool));
+	impatient = hurried_open(1000, 0, &pool);
 	for (unsigned i = 0; i < ARRAY_SIZE(ops); i++)
 		ops[i] = put_op(nth_key(i), 1, 0);
 	host_kill(A);
@@ -175,7 +174,7 @@ static pid_t create_in_vain(const char *name)
 	if (pid)
 		return pid;
 	rig.silence_ms = 1000;
-	rig.cluster = cluster_connect(2000);
+	rig.cluster = cluster_connect(3000);
 	_exit(!rc_is(pmkv_cluster_pool_create(rig.cluster, name, 8 * MIB, 0, &opts, &pool),
 		     -ETIMEDOUT));
 }

@@ -11,10 +11,13 @@
 
 #define PARTITIONS	4U
 #define PROGRESS_WRITES 20U
+#define SILENCE_MS	400U
+#define SLOWNESS_MAX	4U
 
 static struct rng rng;
 static pid_t clients[CLIENTS];
 static unsigned laps;
+static uint64_t start_ns;
 
 static void client_start(uint32_t number)
 {
@@ -34,17 +37,25 @@ static void client_kill(uint32_t number)
 	assert_int_equal(status, SIGKILL);
 }
 
+/* One that has ended has said why, and there may be no writer left to wait for. */
+static unsigned writes_so_far(void)
+{
+	for (uint32_t i = 0; i < CLIENTS; i++)
+		assert_int_equal(waitpid(clients[i], NULL, WNOHANG), 0);
+	return history->writes;
+}
+
 static void progress_await(void)
 {
 	unsigned goal = history->writes + PROGRESS_WRITES;
 
-	assert_soon(history->writes >= goal);
+	assert_soon(writes_so_far() >= goal);
 }
 
 /* For a fault that may stop the work. Some are over before a time-out, and some after. */
 static void linger(void)
 {
-	usleep(1000 * rng_between(&rng, 200, 1800));
+	usleep(rig.silence_ms * rng_between(&rng, 500, 4500));
 }
 
 static void settled_await(void)
@@ -191,8 +202,8 @@ static void lap(void)
 
 		faults[chosen] = faults[left];
 		faults[left] = fault;
-		print_message("%s %s, at operation %u\n", fault.name, host_name(node),
-			      history->count);
+		print_message("%s %s, at operation %u, after %.1f s\n", fault.name, host_name(node),
+			      history->count, (double)(monotonic_ns() - start_ns) / NS_PER_S);
 		fault.cause(node);
 		heal();
 		progress_await();
@@ -245,6 +256,20 @@ static void histories_are_linearizable_through_faults(void **state)
 		assert_false(history->counted[tally]);
 }
 
+/*
+ * By how much to stretch every time-out: once for each four threads that share this one's core.
+ * Leases that ran out for want of a core would keep the partitions from ever settling.
+ */
+static uint32_t slowness_measure(void)
+{
+	const uint64_t work_ns = 100 * NS_PER_MS;
+	uint64_t end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + work_ns, began_ns = monotonic_ns();
+
+	while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns)
+		continue;
+	return (uint32_t)MIN(1 + (monotonic_ns() - began_ns) / (4 * work_ns), SLOWNESS_MAX);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = { TEST(histories_are_linearizable_through_faults) };
@@ -258,8 +283,10 @@ int main(int argc, char **argv)
 	rng.seed = strtoull(argv[6], NULL, 10);
 	history = mmap(NULL, sizeof(*history), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
 		       -1, 0);
-	rig.lease_seconds = 1;
-	rig.silence_ms = 400;
+	rig.lease_seconds = slowness_measure();
+	rig.silence_ms = rig.lease_seconds * SILENCE_MS;
+	print_message("a lease lasts %u s\n", rig.lease_seconds);
+	start_ns = monotonic_ns();
 	rig_open(argv + 1, argv[4]);
 	failures = cmocka_run_group_tests(tests, NULL, NULL);
 	rig_close();

@@ -3,11 +3,12 @@
 
 #include "../crash/rng.h"
 
-#define GROUPS	   4U /* of keys, each within one partition */
-#define BATCH_OPS  3U
-#define HOT_KEYS   (GROUPS * BATCH_OPS)
-#define KEY_SIZE   24U
-#define TIMEOUT_MS 1500U
+#define GROUPS		 4U /* of keys, each within one partition */
+#define BATCH_OPS	 3U
+#define HOT_KEYS	 (GROUPS * BATCH_OPS)
+#define KEY_SIZE	 24U
+#define TIMEOUT_SILENCES 4U
+#define TURN_WRITES	 20U
 
 struct history *history;
 
@@ -15,7 +16,8 @@ static struct client {
 	struct pmkv_cluster_pool *pool;
 	struct rng rng;
 	uint32_t number;
-	uint64_t deposed_ns; /* until when it only reads; or 0 */
+	uint64_t deposed_ns;	 /* until when it only reads; or 0 */
+	unsigned deposed_writes; /* the history's, at that time */
 	struct {
 		uint64_t value, version;
 	} seen[HOT_KEYS];
@@ -175,7 +177,7 @@ static void reopen(void)
 	unsigned flags = client.number < WRITERS ? PMKV_TAKE_OVER | PMKV_ON_DEMAND : PMKV_RDONLY;
 	struct pmkv_cluster_pool *pool;
 
-	rig.cluster = rig.cluster ?: cluster_connect(TIMEOUT_MS);
+	rig.cluster = rig.cluster ?: cluster_connect(TIMEOUT_SILENCES * rig.silence_ms);
 	if (!rig.cluster || pmkv_cluster_pool_open(rig.cluster, POOL, flags, &pool))
 		return;
 	pmkv_cluster_pool_close(client.pool);
@@ -197,8 +199,18 @@ static void step(void)
 		rc = run_some(writes);
 	if (rc == -EBUSY) {
 		history->deposed++;
+		client.deposed_writes = history->writes;
 		client.deposed_ns = monotonic_ns() + rng_below(&client.rng, 2000) * NS_PER_MS;
 	}
+}
+
+/* Where an epoch takes longer than a turn, the writers would do nothing but depose each other. */
+static bool turn_has_come(void)
+{
+	bool other_had_one = history->writes >= client.deposed_writes + TURN_WRITES;
+	uint64_t grace_ns = other_had_one ? 0 : NS_PER_MS * TIMEOUT_SILENCES * rig.silence_ms;
+
+	return client.deposed_ns && monotonic_ns() > client.deposed_ns + grace_ns;
 }
 
 void client_main(uint32_t number, uint64_t seed)
@@ -206,7 +218,7 @@ void client_main(uint32_t number, uint64_t seed)
 	client = (struct client){ .number = number, .rng.seed = seed };
 	rig.cluster = NULL;
 	for (;;) {
-		if (!client.pool || (client.deposed_ns && monotonic_ns() > client.deposed_ns))
+		if (!client.pool || turn_has_come())
 			reopen();
 		if (client.pool)
 			step();

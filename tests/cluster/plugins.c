@@ -65,14 +65,14 @@ static void replicas_that_answer_differently_are_made_the_same(void **state)
 
 static void replicas_are_made_the_same_once_etcd_is_back(void **state)
 {
-	struct pmkv_cluster *impatient = cluster_connect(1000);
+	struct pmkv_cluster *impatient;
 	struct pmkv_cluster_pool *pool;
 	uint64_t count;
 	void *responses;
 	size_t len;
 
 	pmkv_cluster_pool_close(pool_create(3, 1, PMKV_RDONLY));
-	assert_soon(!pmkv_cluster_pool_open(impatient, POOL, 0, &pool));
+	impatient = hurried_open(1000, 0, &pool);
 	assert_ok(tally_add(pool, "n", &count));
 	host_kill(ETCD);
 	assert_rc(pmkv_cluster_invoke(pool, "n", 1, "differ", 6, 0, &responses, &len), -EIO);

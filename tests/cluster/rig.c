@@ -247,6 +247,16 @@ struct pmkv_cluster *cluster_connect(uint32_t timeout_ms)
 	return pmkv_cluster_connect(rig.uri, &opts, &cluster) ? NULL : cluster;
 }
 
+struct pmkv_cluster *hurried_open(uint32_t timeout_ms, unsigned flags,
+				  struct pmkv_cluster_pool **pool)
+{
+	struct pmkv_cluster *cluster;
+
+	assert_soon((cluster = cluster_connect(timeout_ms)));
+	assert_soon(!pmkv_cluster_pool_open(cluster, POOL, flags, pool));
+	return cluster;
+}
+
 struct pmkv_cluster_pool *pool_create(uint32_t replicas, uint32_t partitions, unsigned flags)
 {
 	struct pmkv_cluster_pool_opts opts = { .size = sizeof(opts),
@@ -274,27 +284,35 @@ static int census_add(const struct pmkv_partition *partition, void *arg)
 
 struct census census_take(void)
 {
-	struct census census = { 0 };
+	struct census census;
 
-	assert_ok(pmkv_cluster_partitions(rig.cluster, POOL, census_add, &census));
+	/* On a busy machine, etcd may miss a request's time-out. */
+	assert_soon((census = (struct census){ 0 },
+		     rc_is(pmkv_cluster_partitions(rig.cluster, POOL, census_add, &census), 0)));
 	return census;
 }
 
 /* Settled before and after, in the same epochs: then every replica was among those compared. */
+static bool compared_whole(uint64_t *total)
+{
+	struct census before = census_take();
+	uint64_t count;
+
+	if (before.settled != before.partitions)
+		return false;
+	*total = 0;
+	for (uint32_t i = 0; i < before.partitions; i++) {
+		assert_ok(pmkv_cluster_verify(rig.cluster, POOL, i, &count));
+		*total += count;
+	}
+	return census_take().epochs == before.epochs;
+}
+
 uint64_t assert_identical(void)
 {
-	struct census before, after;
-	uint64_t total, count;
+	uint64_t total = 0;
 
-	do {
-		assert_soon((before = census_take(), before.settled == before.partitions));
-		total = 0;
-		for (uint32_t i = 0; i < before.partitions; i++) {
-			assert_ok(pmkv_cluster_verify(rig.cluster, POOL, i, &count));
-			total += count;
-		}
-		after = census_take();
-	} while (after.epochs != before.epochs);
+	assert_soon(compared_whole(&total));
 	return total;
 }
 

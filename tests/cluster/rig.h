@@ -82,6 +82,10 @@ pid_t fork_on(enum host host);
 struct pmkv_cluster *cluster_connect(uint32_t timeout_ms);
 struct pmkv_cluster_pool *pool_create(uint32_t replicas, uint32_t partitions, unsigned flags);
 
+/* Opens the pool on a cluster with a short time-out, which a busy machine may miss at first. */
+struct pmkv_cluster *hurried_open(uint32_t timeout_ms, unsigned flags,
+				  struct pmkv_cluster_pool **pool);
+
 /* Where the pool's partitions are. */
 struct census {
 	uint32_t partitions;
