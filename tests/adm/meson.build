@@ -10,6 +10,7 @@ foreach script : ['invoke', 'keys', 'trees']
       args: scheme,
       env: adm_env,
       depends: adm_programs,
+      suite: sanitized and scheme == 'tcp' ? 'long' : [],
       timeout: 120,
     )
   endforeach

@@ -3,13 +3,13 @@
 # pmkv-bench as a user runs it: its reports' structure, its refusals and its cleaning up.
 # Nothing here depends on how fast anything is.
 #
-#   cli.sh PMKV-BENCH PMKVD LIBPMKV
+#   cli.sh PMKV-BENCH PMKVD
 # shellcheck disable=SC2016 # jq has variables too
 set -euo pipefail
 
 bench=$(realpath "$1")
 pmkvd=$(realpath "$2")
-library=$(dirname "$(realpath "$3")")
+libraries=$(ldd "$bench" | awk '/libpmkv/ { print $3 }' | xargs dirname | paste -sd:)
 unset PMKV_URI
 
 work=$(mktemp -d /dev/shm/pmkv-test.XXXXXX)
@@ -203,7 +203,7 @@ test_compare_cleans_up() {
 	cp "$bench" lazy
 	printf '#!/bin/sh\nexec env -u PMEM2_FORCE_GRANULARITY "%s" "$@"\n' "$pmkvd" >lazy/pmkvd
 	chmod +x lazy/pmkvd
-	LD_LIBRARY_PATH=$library bench=lazy/pmkv-bench \
+	LD_LIBRARY_PATH=$libraries bench=lazy/pmkv-bench \
 		refuses 1 'does not flush' compare "${small[@]}" shm-put-1
 	nothing_is_left
 

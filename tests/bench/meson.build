@@ -11,7 +11,7 @@ test(
 test(
   'bench-cli',
   find_program('cli.sh'),
-  args: [pmkv_bench, pmkvd, libpmkv],
+  args: [pmkv_bench, pmkvd],
   depends: [have_dsa ? dsa_driver : [], passthru, pmkv_ado],
   timeout: 120,
 )

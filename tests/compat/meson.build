@@ -20,3 +20,7 @@ foreach part : ['stores', 'interfaces'] + (curl.found() ? ['cluster'] : [])
     timeout: 300,
   )
 endforeach
+
+if not sanitized
+  test('abi', find_program('abi.sh'), args: meson.project_build_root(), suite: 'compat', timeout: 120)
+endif

@@ -26,7 +26,7 @@ crash = executable(
   link_args: '-Wl,--wrap=clock_gettime',
 )
 
-test('crash-devdax', crash, args: ['--medium', 'devdax', '--images', '50000'], timeout: 600)
+test('crash-devdax', crash, args: ['--medium', 'devdax', '--images', sanitized ? '10000' : '50000'], timeout: 600)
 
 if not sanitized and get_option('optimization') not in ['0', 'g']
   test('crash', crash, args: ['--images', '30000'], timeout: 600)

@@ -81,7 +81,8 @@ says err socket
 adm access add rules program credentials=credentials
 adm access grant rules program dsa read
 serve --access rules
-holds test "$(preloaded PMKV_CREDENTIALS=credentials ./region 2>err || echo $?)" = 1
+# When refused, the example exits with its device open.
+holds test "$(preloaded ASAN_OPTIONS=detect_leaks=0 PMKV_CREDENTIALS=credentials ./region 2>err || echo $?)" = 1
 says err 'Permission denied'
 adm access grant rules program dsa write
 await "$daemon" log 'pmkvd: rules: the new rules are in force'

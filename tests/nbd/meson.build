@@ -17,6 +17,7 @@ foreach words : ['data file', 'data shm', 'data tcp', 'clients', 'faults', 'admi
     args: script.get(1, []),
     env: nbd_env,
     depends: [adm_programs, cdp, dedup, nbdkit_plugin, nbd_model],
+    suite: sanitized and words in ['data shm', 'data tcp'] ? 'long' : [],
     timeout: 180,
   )
 endforeach

@@ -3,11 +3,10 @@
 #include <errno.h>
 #include <string.h>
 
+#include "../sized.h"
 #include "clock.h"
 #include "requests.h"
 #include "root.h"
-
-#define STRUCT_BYTES_MAX 4096U
 
 /* One invocation's outcome. Its buf is for pmkv_free(), and data lies within that. */
 struct answer {
@@ -17,24 +16,10 @@ struct answer {
 	size_t len;
 };
 
-/* A struct that the caller has filled in. */
-static int check_struct(const void *theirs, size_t our_size)
-{
-	const uint32_t *size = theirs;
-
-	if (!size || *size < our_size || *size > STRUCT_BYTES_MAX)
-		return -EINVAL;
-	for (size_t i = our_size; i < *size; i++) {
-		if (((const uint8_t *)theirs)[i])
-			return -E2BIG;
-	}
-	return 0;
-}
-
 static int op_make(const struct pmkv_cdp *index, struct request *request, unsigned flags,
 		   struct pmkv_op *op)
 {
-	int rc = check_struct(index, sizeof(*index));
+	int rc = sized_check(index, sizeof(*index));
 
 	if (rc || index->reserved)
 		return rc ?: -EINVAL;
@@ -113,7 +98,7 @@ static int tell(const struct pmkv_cdp *index, struct request request, unsigned f
 int pmkv_cdp_configure(const struct pmkv_cdp *index, const struct pmkv_cdp_policy *policy,
 		       unsigned flags)
 {
-	int rc = check_struct(policy, sizeof(*policy));
+	int rc = sized_check(policy, sizeof(*policy));
 
 	if (rc || (flags && (flags & ~PMKV_EXCL) != PMKV_CREATE))
 		return rc ?: -EINVAL;
@@ -153,7 +138,7 @@ int pmkv_cdp_prepare(const struct pmkv_cdp *index, const struct pmkv_cdp_write *
 	if (!count || !request || !op || count > PMKV_CDP_WRITES_MAX)
 		return count > PMKV_CDP_WRITES_MAX ? -E2BIG : -EINVAL;
 	for (size_t i = 0; i < count; i++) {
-		rc = check_struct(writes, sizeof(*writes));
+		rc = sized_check(writes, sizeof(*writes));
 		if (rc || writes->reserved)
 			return rc ?: -EINVAL;
 		memcpy((uint8_t *)request + PMKV_CDP_REQUEST_BYTES(i), &writes->block,
