@@ -27,7 +27,7 @@ clone() {
 step_readme() {
 	clone
 	tools/demo
-	tools/test
+	CI=true tools/test
 }
 
 step_build() {
