@@ -120,5 +120,5 @@ for step; do
 		mount -t proc proc proc && mount -t sysfs -o ro sys sys
 		mount -t tmpfs shm dev/shm && mount -t devpts -o ptmxmode=666 pts dev/pts
 		pivot_root . .old && cd / && umount --lazy .old
-		env -i HOME=/root PATH=/usr/sbin:/usr/bin /roots.sh --inside "$2"' sh "$root" "$step"
+		env -i HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin /roots.sh --inside "$2"' sh "$root" "$step"
 done
