@@ -29,8 +29,9 @@ unsigned int report_unsupported(const struct config *config, int level)
 
 #ifndef HAVE_CLUSTER
 	if (json_get(config->json, "cluster")) {
-		log_line(level,
-			 "cluster: this pmkvd was built without clusters; remove this key to serve alone");
+		log_line(
+			level,
+			"cluster: this pmkvd was built without clusters; remove this key to serve alone");
 		report.count++;
 	}
 #endif

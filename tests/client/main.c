@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Runs the topics against one target. PMKV_TEST_SEED gives the random tests other choices. */
+/*
+ * Runs the topics against one target. PMKV_TEST_SEED gives the random tests other choices, and
+ * PMKV_TEST_BRIEF leaves out the topics for which one medium can stand for all.
+ */
 #include "suite.h"
 
 struct target target;
@@ -7,14 +10,28 @@ struct target target;
 static const struct topic {
 	int (*run)(void);
 	bool needs_daemon;
+	bool brief; /* the transport meets the medium in it */
 } topics[] = {
-	{ test_connect, false },  { test_pools, false },    { test_values, false },
-	{ test_versions, false }, { test_atomic, false },   { test_async, false },
-	{ test_search, false },	  { test_visitors, false }, { test_model, false },
-	{ test_space, false },	  { test_damage, false },   { test_disk, false },
-	{ test_protocol, true },  { test_grants, true },    { test_races, true },
-	{ test_outage, true },	  { test_ranges, false },   { test_memory, false },
-	{ test_mapped, false },	  { test_rdma, true },
+	{ .run = test_connect },
+	{ .run = test_pools },
+	{ .run = test_values, .brief = true },
+	{ .run = test_versions },
+	{ .run = test_atomic },
+	{ .run = test_async },
+	{ .run = test_search },
+	{ .run = test_visitors },
+	{ .run = test_model },
+	{ .run = test_space },
+	{ .run = test_damage, .brief = true },
+	{ .run = test_disk, .brief = true },
+	{ .run = test_protocol, .needs_daemon = true },
+	{ .run = test_grants, .needs_daemon = true, .brief = true },
+	{ .run = test_races, .needs_daemon = true },
+	{ .run = test_outage, .needs_daemon = true, .brief = true },
+	{ .run = test_ranges, .brief = true },
+	{ .run = test_memory, .brief = true },
+	{ .run = test_mapped },
+	{ .run = test_rdma, .needs_daemon = true, .brief = true },
 };
 
 static const struct place {
@@ -76,7 +93,8 @@ int main(int argc, char **argv)
 	data_init();
 
 	for (size_t i = 0; i < ARRAY_SIZE(topics); i++)
-		if (!topics[i].needs_daemon || !target.embedded)
+		if ((!topics[i].needs_daemon || !target.embedded) &&
+		    (topics[i].brief || !getenv("PMKV_TEST_BRIEF")))
 			failures += topics[i].run();
 	rig_discard();
 	return failures != 0;

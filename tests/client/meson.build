@@ -44,6 +44,8 @@ foreach scheme : ['file', 'shm', 'tcp']
       client_suite,
       args: [pmkvd, disk_shim, scheme, place],
       suite: ['client'] + (sanitized and not keep_sanitized.contains([scheme, place]) ? ['long'] : []),
+      # These wait for the disk, so they start first, and the rest use the cores meanwhile.
+      priority: place == 'disk' ? 20 : 0,
       timeout: 600,
     )
   endforeach

@@ -186,6 +186,7 @@ void rig_open(char **paths, const char *parent)
 	rig.pmkvd = realpath(paths[0], NULL);
 	rig.tally = realpath(paths[1], NULL);
 	rig.cdp = realpath(paths[2], NULL);
+	shell("etcd --version >/dev/null"); /* or each test would wait for it in vain */
 	network_build();
 	snprintf(rig.root, sizeof(rig.root), "%.40s/pmkv-test.XXXXXX", parent);
 	assert_non_null(mkdtemp(rig.root));

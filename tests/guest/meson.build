@@ -24,3 +24,15 @@ test(
   is_parallel: false,
   timeout: 900,
 )
+
+if not sanitized
+  test(
+    'guest-clients-whole',
+    find_program('suite'),
+    args: ['--long', meson.project_build_root(), 'client-disk', 'client-fsdax'],
+    depends: [client_suite, disk_shim, pmkvadm, pmkvd],
+    suite: 'long',
+    is_parallel: false,
+    timeout: 900,
+  )
+endif

@@ -4,6 +4,8 @@
 # shellcheck source=../adm/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../adm/common.sh"
 
+# nbdkit leaves its socket's folder behind when it refuses to start.
+export TMPDIR=$work
 pool='' nbdkit=(nbdkit)
 # nbdkit itself is not sanitized, so the runtime must come first. It leaks a connection that ends
 # while it is stopping; with stacks of two frames, only what it allocates itself is excused.

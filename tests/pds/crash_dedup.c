@@ -90,7 +90,8 @@ static bool step(struct host *host, struct rng *rng)
 	struct {
 		struct request head;
 		uint8_t blocks[WRITE_MAX][PMKV_DEDUP_BLOCK];
-	} request = { .head = { REQUEST_TAG, .verb = rng_one_in(rng, 4) ? VERB_TRIM : VERB_WRITE } };
+	} request = { .head = { REQUEST_TAG,
+				.verb = rng_one_in(rng, 4) ? VERB_TRIM : VERB_WRITE } };
 	bool writes = request.head.verb == VERB_WRITE;
 	uint32_t count = rng_between(rng, 1,
 				     !writes		  ? ADDRESSES

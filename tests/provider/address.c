@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* URIs, and listening on them. */
 #include <fcntl.h>
+#include <netdb.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -112,6 +113,11 @@ static void a_name_is_resolved(void **state)
 	char uri[64];
 
 	snprintf(uri, sizeof(uri), "tcp://localhost:%u", free_port());
+	/* A bare root has no /etc/hosts, and then only the failure can be shown. */
+	if (access("/etc/hosts", F_OK) && !gethostbyname("localhost")) {
+		assert_int_equal(listen_on(rig, uri), -EHOSTUNREACH);
+		return;
+	}
 	assert_int_equal(listen_on(rig, uri), 0);
 	assert_int_equal(rig_connect(rig, uri, PATIENCE_MS), 0);
 	assert_echoes(rig);

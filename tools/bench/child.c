@@ -122,8 +122,7 @@ int child_blame(const struct child *child, const char *what)
 	return -1;
 }
 
-int start_on_both_cores(const struct options *options, struct child *child,
-			const char *const *argv)
+int start_on_both_cores(const struct options *options, struct child *child, const char *const *argv)
 {
 	int rc = pin_to_cores(options->core, options->server_core);
 

@@ -10,6 +10,7 @@ extern const struct topic nbd_topic;
 extern const struct topic dsa_topic;
 extern const struct topic cluster_topic;
 
+/* clang-format off */
 static const struct topic *const topics[] = {
 	&store_topic,
 	&access_topic,
@@ -26,6 +27,7 @@ static const struct topic *const topics[] = {
 	&dsa_topic,
 #endif
 };
+/* clang-format on */
 
 const struct row *row_at(size_t index)
 {

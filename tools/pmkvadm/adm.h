@@ -308,7 +308,7 @@ struct listing {
 };
 
 /* Prints one pool of a struct listing. */
-int list_pool(const char *name, uint64_t size, void *listing);
+int list_pool(const char *name, uint64_t size, void *arg);
 
 const char *durability_name(uint32_t durability);
 

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 /* What an administrator does to volumes. */
+#include <stdio.h>
+
 #include "internal.h"
 
 struct names {
@@ -11,11 +13,12 @@ static int list_label(const struct pmkv_entry *entry, void *arg)
 {
 	const struct names *names = arg;
 	size_t len = entry->key_len - strlen(LABEL_PREFIX);
-	char name[VOLUME_NAME_MAX + 1] = "";
+	const char *start = (const char *)entry->key + strlen(LABEL_PREFIX);
+	char name[VOLUME_NAME_MAX + 1];
 
 	if (!len || len > VOLUME_NAME_MAX || memchr(entry->key, 0, entry->key_len))
 		return 0;
-	memcpy(name, (const char *)entry->key + strlen(LABEL_PREFIX), len);
+	snprintf(name, sizeof(name), "%.*s", (int)len, start);
 	return names->visit(name, names->arg);
 }
 

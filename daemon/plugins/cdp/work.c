@@ -103,7 +103,7 @@ static int drop(struct index *index, const struct tier *tier, const void *key, s
 {
 	bool archived = index->state.flags & PMKV_CDP_ARCHIVE;
 	const struct summary *base, *next;
-	struct restore restore;
+	struct restore restore = { 0 };
 	uint64_t position;
 	int rc = summary_before(index, index->base, &base);
 
