@@ -188,7 +188,7 @@ case_with_a_reader_of_the_past() {
 	new_pool
 	attach a size=1M history=1h
 	does a 'write -P 1 0 1M'
-	good=$(TZ=XXX-5:45 date +%Ft%T.%N123%:z)
+	good=$(TZ=NPT-5:45 date +%Ft%T.%N123%:z)
 	does a 'write -P 2 0 1M'
 	head -c 1M /dev/zero | tr '\0' '\1' >ones
 	attach past at="$good"
