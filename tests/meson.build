@@ -1,6 +1,13 @@
 # The suite "long" is left to tools/test --long.
 sanitized = get_option('b_sanitize') != 'none'
 
+# What nbdkit must preload for a sanitized plugin.
+sanitizer_runtime = {}
+if get_option('b_sanitize').contains('address')
+  runtime = run_command(cc.cmd_array(), '-print-file-name=libasan.so', check: true)
+  sanitizer_runtime = { 'SANITIZER_RUNTIME': runtime.stdout().strip() }
+endif
+
 subdir('provider')
 subdir('media')
 subdir('store')

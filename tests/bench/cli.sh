@@ -19,6 +19,15 @@ cd "$work"
 mkdir scratch
 small=(--dir scratch --disk "$disk" --keys 10000 --time 2)
 
+# nbdkit is not sanitized; nbd/common.sh says what a sanitized plugin needs of it, and finds leaks.
+if [[ ${SANITIZER_RUNTIME:-} ]]; then
+	mkdir bin
+	printf '#!/bin/sh\nLD_PRELOAD="%s libp11-kit.so.0" LSAN_OPTIONS=detect_leaks=0 exec "%s" "$@"\n' \
+		"$SANITIZER_RUNTIME" "$(command -v nbdkit)" >bin/nbdkit
+	chmod +x bin/nbdkit
+	PATH=$work/bin:$PATH
+fi
+
 die() {
 	echo "FAILED: $*" >&2
 	exit 1

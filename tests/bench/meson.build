@@ -13,5 +13,7 @@ test(
   find_program('cli.sh'),
   args: [pmkv_bench, pmkvd],
   depends: [have_dsa ? dsa_driver : [], passthru, pmkv_ado],
+  env: sanitizer_runtime,
+  suite: sanitized ? 'long' : [],
   timeout: 120,
 )

@@ -56,7 +56,7 @@ refuses() {
 describe "$source/include"
 while IFS= read -r library; do
 	objcopy --strip-debug "$library" "${library##*/}"
-done < <(find "$build" -name 'libpmkv*.so' ! -name '*-rdmav*')
+done < <(find "$build"/{daemon,lib} -name 'libpmkv*.so')
 
 if $update; then
 	for file in *.so; do

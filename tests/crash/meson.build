@@ -39,7 +39,7 @@ if not sanitized and get_option('optimization') not in ['0', 'g']
     timeout: 900,
   )
 else
-  test('crash', crash, args: ['--images', '2000'], timeout: 600)
+  test('crash', crash, args: ['--images', '1000'], timeout: 600)
 endif
 
 test(

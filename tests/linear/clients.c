@@ -169,6 +169,7 @@ static bool race(void)
 		 key = rng_below(&racer.rng, KEYS);
 	bool atomic = count > 1 && rng_one_in(&racer.rng, 2), alive = true;
 	struct pmkv_op ops[BATCH_OPS];
+	int rc;
 
 	if (first + count > HISTORY_OPS)
 		die("the history is full", -ENOSPC);
@@ -176,8 +177,11 @@ static bool race(void)
 		ops[i] = plan(&history->ops[first + i],
 			      kinds[rng_below(&racer.rng, ARRAY_SIZE(kinds) / (atomic ? 2 : 1))],
 			      (key + i) % KEYS, racer.buffers[i]);
-	pmkv_run(racer.client.conn, ops, count, atomic ? PMKV_ATOMIC : 0);
+	rc = pmkv_run(racer.client.conn, ops, count, atomic ? PMKV_ATOMIC : 0);
 	for (unsigned i = 0; i < count; i++) {
+		/* A stale handle cancels the rest of its call, which says nothing of their keys. */
+		if (rc == -ESTALE)
+			ops[i].result = rc;
 		conclude(&history->ops[first + i], &ops[i], atomic);
 		alive &= !is_outage(ops[i].result);
 	}

@@ -4,10 +4,7 @@ endif
 
 nbd_model = executable('model', 'model.c', dependencies: dependency('libnbd'))
 nbd_env = adm_env + { 'PLUGIN': nbdkit_plugin.full_path(), 'MODEL': nbd_model.full_path() }
-if get_option('b_sanitize').contains('address')
-  runtime = run_command(cc.cmd_array(), '-print-file-name=libasan.so', check: true)
-  nbd_env += { 'SANITIZER_RUNTIME': runtime.stdout().strip() }
-endif
+nbd_env += sanitizer_runtime
 
 foreach words : ['data file', 'data shm', 'data tcp', 'clients', 'faults', 'admin']
   script = words.split()
@@ -17,7 +14,7 @@ foreach words : ['data file', 'data shm', 'data tcp', 'clients', 'faults', 'admi
     args: script.get(1, []),
     env: nbd_env,
     depends: [adm_programs, cdp, dedup, nbdkit_plugin, nbd_model],
-    suite: sanitized and words in ['data shm', 'data tcp'] ? 'long' : [],
+    suite: sanitized and words in ['data shm', 'data tcp', 'admin'] ? 'long' : [],
     timeout: 180,
   )
 endforeach
