@@ -147,7 +147,7 @@ certificate() {
 }
 
 secure_etcd() {
-	local url=https://127.0.0.1:2379 signed=(-CA ca.pem -CAkey ca.key)
+	local url=https://127.0.0.1:2379 peer=http://127.0.0.1:2380 signed=(-CA ca.pem -CAkey ca.key)
 	local ctl=(env -u https_proxy etcdctl --endpoints "$url" --cacert ca.pem --cert client.pem --key client.key)
 
 	certificate ca
@@ -155,6 +155,7 @@ secure_etcd() {
 	certificate server "${signed[@]}" -addext subjectAltName=IP:127.0.0.1
 	certificate client "${signed[@]}"
 	etcd --data-dir etcd --listen-client-urls $url --advertise-client-urls $url --bcrypt-cost 4 \
+		--listen-peer-urls $peer --initial-advertise-peer-urls $peer --initial-cluster default=$peer \
 		--heartbeat-interval 20 --election-timeout 100 --cert-file server.pem \
 		--key-file server.key --trusted-ca-file ca.pem --client-cert-auth 2>etcd.log &
 	etcd=$!

@@ -9,6 +9,8 @@
 /* Host N is 10.0.N.2, and reaches the rest through 10.0.N.1. */
 #define ETCD_URL "http://10.0.4.2:2379"
 static_assert(ETCD == 4, "etcd's address");
+/* etcd's default names localhost, which a root with no /etc/hosts cannot resolve. */
+#define PEER_URL "http://127.0.0.1:2380"
 
 struct rig rig = { .lease_seconds = 5, .silence_ms = 2000 };
 
@@ -107,7 +109,9 @@ static void host_exec(enum host host)
 	/* With so short an election, a lease can be one second. */
 	if (host == ETCD)
 		execlp("etcd", "etcd", "--data-dir=etcd", "--listen-client-urls=" ETCD_URL,
-		       "--advertise-client-urls=" ETCD_URL, "--heartbeat-interval=20",
+		       "--advertise-client-urls=" ETCD_URL, "--listen-peer-urls=" PEER_URL,
+		       "--initial-advertise-peer-urls=" PEER_URL,
+		       "--initial-cluster=default=" PEER_URL, "--heartbeat-interval=20",
 		       "--election-timeout=100", (char *)NULL);
 	snprintf(text, sizeof(text),
 		 "{\"cluster\": {\"group\": \"g%u\", \"name\": \"%s\", \"addr\": \"10.0.%u.2\","
