@@ -31,8 +31,12 @@ holds pmkvadm -u $uri:7001 put p k <value
 holds cmp value <(pmkvadm -u $uri:7001 get p k)
 holds test "$(grep -c 'transfers are staged' log)" = 1
 holds pmkvadm -u 'verbs://[2001:db8::1]:7003' pool create p --size 2M
-echo '192.0.2.1 rdma-host' >hosts
-holds unshare --mount sh -c 'mount --bind hosts /etc/hosts && pmkvadm -u verbs://rdma-host:7003 pool delete p'
+# All of /etc is replaced, since a bare root has no hosts file to mount over.
+mkdir etc
+cp -r /etc/libibverbs.d etc
+echo 'hosts: files' >etc/nsswitch.conf
+echo '192.0.2.1 rdma-host' >etc/hosts
+holds unshare --mount sh -c 'mount --bind etc /etc && pmkvadm -u verbs://rdma-host:7003 pool delete p'
 fails "address of the daemon's RDMA interface" pmkvadm -u verbs://127.0.0.1:7003 stats
 fails "pmkvadm's memlock limit is 65536 bytes, and RDMA needs 524288" \
 	"${unprivileged[@]}" prlimit --memlock=65536 pmkvadm -u $uri:7002 stats
