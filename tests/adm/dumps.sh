@@ -170,6 +170,24 @@ case_sound_checksums_on_wrong_records() {
 	stored_up_to 0
 }
 
+# Only the sanitized run has the cap.
+case_a_claimed_length_takes_no_memory() {
+	local -x ASAN_OPTIONS=${ASAN_OPTIONS:-}:max_allocation_size_mb=256
+
+	forged truncated 1 0 "${pool_record[@]}" 2 k +0x80000000
+	forged truncated 1 0 "${pool_record[@]}" 4 a =0,0,0x80000000,0
+}
+
+case_a_long_pair_record_is_loaded() {
+	local value
+
+	value=$(printf %100000s v)
+	"$FORGE" 1 0 "${pool_record[@]}" 2 a "$value" 3 '' =1 >dump
+	expect 0 adm load "$pool" <dump
+	expect 0 adm get "$pool" a
+	prints "$value"
+}
+
 case_later_additions_are_passed_over() {
 	"$FORGE" 1 0 1 p =16777216,2,77 2 a one 0x80000009 k v 2 b two 3 '' =2,77 >dump
 	expect 0 adm load "$pool" <dump

@@ -6,6 +6,7 @@
 #include <pmkv/snapshot.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "stream.h"
@@ -22,6 +23,7 @@
 struct gathering {
 	char *bytes; /* NULL between values */
 	uint64_t len;
+	uint64_t room; /* grows with the pieces, whatever total they claim */
 	uint64_t total;
 	size_t key_len;
 	char key[PMKV_KEY_MAX];
@@ -139,7 +141,8 @@ static enum status gather_piece(struct loader *loader, const struct pmkv_piece *
 
 	if (!piece->offset) {
 		free(value->bytes);
-		value->bytes = must(malloc(piece->total + 1));
+		value->room = piece->len;
+		value->bytes = must(malloc(value->room + 1));
 		value->len = 0;
 		value->total = piece->total;
 		value->key_len = piece->key_len;
@@ -151,6 +154,10 @@ static enum status gather_piece(struct loader *loader, const struct pmkv_piece *
 	    piece->len > value->total - value->len ||
 	    !piece->flags != (value->len + piece->len < value->total))
 		return malformed(loader, "a piece is out of order");
+	if (value->len + piece->len > value->room) {
+		value->room = MIN(2 * (value->len + piece->len), value->total);
+		value->bytes = must(realloc(value->bytes, value->room + 1));
+	}
 	memcpy(value->bytes + value->len, piece->data, piece->len);
 	value->len += piece->len;
 	if (!piece->flags)

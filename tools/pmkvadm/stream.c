@@ -5,12 +5,15 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <xxhash.h>
 
 #include "stream.h"
 
 #define MAGIC	       "PMKVDUMP"
 #define FORMAT_VERSION 1
+
+#define FIRST_STEP_BYTES 32768U
 
 /* Numbers are little-endian. */
 struct preamble {
@@ -114,12 +117,27 @@ enum status stream_read_preamble(struct stream *stream)
 	return DONE;
 }
 
-static enum status read_body(struct stream *stream, const struct record *record, uint64_t start)
+/* Memory follows the bytes that arrive, and not the length that the head claims. */
+static bool read_growing(struct stream *stream, struct record *record)
+{
+	size_t len = 0;
+
+	do {
+		size_t step = MIN(record->value_len - len, MAX(len, FIRST_STEP_BYTES));
+
+		record->value = must(realloc(record->value, len + step + 1));
+		if (!read_bytes(stream, (char *)record->value + len, step))
+			return false;
+		len += step;
+	} while (len < record->value_len);
+	return true;
+}
+
+static enum status read_body(struct stream *stream, struct record *record, uint64_t start)
 {
 	uint64_t sum;
 
-	if (!read_bytes(stream, stream->key, record->key_len) ||
-	    !read_bytes(stream, record->value, record->value_len) ||
+	if (!read_bytes(stream, stream->key, record->key_len) || !read_growing(stream, record) ||
 	    !read_bytes(stream, &sum, sizeof(sum)))
 		return cut_short(stream);
 	return sum == chain_body(stream, record) ? DONE : damaged(start);
@@ -144,7 +162,7 @@ enum status stream_read(struct stream *stream, struct record *record)
 	record->key = stream->key;
 	record->key_len = le32toh(head.key_len);
 	record->value_len = le64toh(head.value_len);
-	record->value = must(malloc(record->value_len + 1));
+	record->value = NULL;
 	status = read_body(stream, record, start);
 	if (status)
 		free(record->value);
