@@ -159,8 +159,10 @@ static int host_end(enum host host, int signo)
 {
 	int status;
 
+	/* First: later, it could cancel the stop that LeakSanitizer waits for at exit. */
+	if (signo != SIGKILL)
+		host_signal(host, SIGCONT);
 	host_signal(host, signo);
-	host_signal(host, SIGCONT);
 	assert_int_equal(waitpid(rig.pids[host], &status, 0), rig.pids[host]);
 	rig.pids[host] = 0;
 	return status;

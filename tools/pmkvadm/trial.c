@@ -232,10 +232,12 @@ static enum status trial_run(struct trial *trial)
 		signo = sigwaitinfo(&trial->signals, NULL);
 
 	for (size_t i = 0; i <= NODES; i++) {
-		if (trial->pids[i] && !kill(trial->pids[i], SIGTERM))
-			kill(trial->pids[i], SIGCONT);
-		if (trial->pids[i])
-			waitpid(trial->pids[i], NULL, 0);
+		if (!trial->pids[i])
+			continue;
+		/* First: later, it could cancel the stop that a tracer of the exit waits for. */
+		kill(trial->pids[i], SIGCONT);
+		kill(trial->pids[i], SIGTERM);
+		waitpid(trial->pids[i], NULL, 0);
 	}
 	pmkv_cluster_disconnect(trial->adm->cluster);
 	return status;
