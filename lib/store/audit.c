@@ -72,6 +72,7 @@ int store_audit(struct store *store, struct store_audit *audit)
 	uint64_t held = (1 + table_chunks(store->chunks)) * CHUNK_BYTES;
 	struct store_usage usage;
 	uint64_t hash = 0;
+	uint64_t census;
 
 	while (store_usage(store, &usage))
 		store_work(store);
@@ -80,11 +81,18 @@ int store_audit(struct store *store, struct store_audit *audit)
 		.merges = store->merges,
 		.displacements = store->displacements,
 	};
+	if (!word_load(store, &store->header->census, &census))
+		return store_damage(store, "its census fails its check", &store->header->census);
 	do {
-		if (audit_segment(store, chunk_of_hash(store, hash), audit, &held))
+		uint32_t chunk = chunk_of_hash(store, hash);
+
+		if (audit_segment(store, chunk, audit, &held))
 			return -EUCLEAN;
+		census ^= census_tag(chunk);
 	} while (directory_next(store, &hash));
 
+	if (census)
+		return store_damage(store, "its census is wrong", &store->header->census);
 	if (audit->keys != usage.count || audit->allocations != store->allocations ||
 	    audit->segments != store->segment_count || held > usage.used_bytes)
 		return store_damage(store, "its keys or its space are miscounted", store->base);

@@ -64,7 +64,8 @@ struct header {
 	uint64_t ceiling;    /* every write time so far is below it */
 	uint64_t redo_count; /* not 0: the log is committed, and not yet retired */
 	uint64_t marks[4];   /* the shard's, for a replica; never written in any other pool */
-	uint64_t spare[496];
+	uint64_t census;     /* the XOR of census_tag() for each live segment */
+	uint64_t spare[495];
 
 	uint64_t redo_sum;
 	struct redo_record redo[REDO_RECORDS];
@@ -101,6 +102,19 @@ static inline uint64_t table_chunks(uint64_t chunks)
 static inline uint64_t segment_use(uint32_t depth, uint32_t prefix)
 {
 	return CHUNK_SEGMENT | (uint64_t)depth << 8 | (uint64_t)prefix << 16;
+}
+
+/* The census tells a salvage that has no table whether it has found every segment. */
+static inline uint64_t census_tag(uint64_t chunk)
+{
+	return hash64(&chunk, sizeof(chunk), 0) & SEALED_MASK;
+}
+
+/* Whether a redo record may name this word of a pool of @size bytes. */
+static inline bool redo_reaches(uint64_t offset, uint64_t size)
+{
+	return offset == HEADER_OFFSET + offsetof(struct header, census) ||
+	       (!(offset % sizeof(uint64_t)) && offset >= CHUNK_BYTES && offset < size);
 }
 
 /* A segment holds the keys whose hash begins with its prefix, which has depth bits. */

@@ -4,7 +4,7 @@
 
 static bool word_in_pool(const struct store *store, uint64_t offset)
 {
-	return !(offset % 8) && offset >= CHUNK_BYTES && offset < store->chunks * CHUNK_BYTES;
+	return redo_reaches(offset, store->chunks * CHUNK_BYTES);
 }
 
 static void redo_apply(struct store *store, uint64_t count)

@@ -23,6 +23,7 @@ struct found_segment {
 struct survey {
 	uint64_t chunks;
 	uint64_t seed;
+	uint64_t census;		/* of the segments found */
 	uint32_t flags;			/* PMKV_SALVAGE_* */
 	struct found_segment *segments; /* for vm_free() */
 	size_t count;

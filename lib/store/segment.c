@@ -172,6 +172,19 @@ static void redo_add_retirement(struct store *store, uint32_t index, uint32_t ch
 	store->header->redo[index + 1] = (struct redo_record){ .offset = chunk * CHUNK_BYTES };
 }
 
+/* Three chunks come or go. Damage is kept, for the directory may lack a segment that was lost. */
+static void redo_add_census(struct store *store, uint32_t index, uint32_t a, uint32_t b, uint32_t c)
+{
+	const uint64_t *word = &store->header->census;
+	uint64_t census;
+
+	if (word_load(store, word, &census))
+		redo_add(store, index, word,
+			 census ^ census_tag(a) ^ census_tag(b) ^ census_tag(c));
+	else
+		store->header->redo[index] = (struct redo_record){ offset_of(store, word), 0 };
+}
+
 static void segment_retire(struct store *store, uint32_t chunk)
 {
 	store->segment_count--;
@@ -207,7 +220,8 @@ int segment_split(struct store *store, uint64_t hash)
 	redo_add(store, 0, &store->table[low], segment_use(depth, prefix));
 	redo_add(store, 1, &store->table[high], segment_use(depth, prefix + 1));
 	redo_add_retirement(store, 2, old);
-	redo_commit(store, 4);
+	redo_add_census(store, 4, low, high, old);
+	redo_commit(store, 5);
 
 	directory_set(store, low, depth, prefix);
 	directory_set(store, high, depth, prefix + 1);
@@ -270,7 +284,8 @@ bool segment_merge(struct store *store, uint64_t hash)
 	redo_add(store, 0, &store->table[fresh], segment_use(depth, prefix));
 	redo_add_retirement(store, 1, old);
 	redo_add_retirement(store, 3, buddy);
-	redo_commit(store, 5);
+	redo_add_census(store, 5, fresh, old, buddy);
+	redo_commit(store, 6);
 
 	directory_set(store, fresh, depth, prefix);
 	segment_retire(store, old);

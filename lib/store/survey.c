@@ -53,7 +53,7 @@ static void redo_finish(struct survey *survey, struct remains *remains)
 	if (!remains_current(remains, &header->redo_count))
 		return;
 	for (const struct redo_record *record = header->redo; count--; record++) {
-		if (record->offset >= CHUNK_BYTES && record->offset < remains->size)
+		if (redo_reaches(record->offset, remains->size))
 			((uint64_t *)remains->base)[record->offset / sizeof(uint64_t)] =
 				record->word;
 	}
@@ -68,20 +68,22 @@ static struct found_segment segment_at(uint32_t chunk, uint64_t hash, uint32_t d
 
 /*
  * Only a segment has a sound hop word in every line, for retiring one spoils its first.
- * Its range is taken to be the least that holds its entries.
+ * Its range is taken to be the least that holds its entries. An empty one is only counted.
  */
-static bool segment_recognise(const struct remains *remains, uint32_t chunk,
+static bool segment_recognise(struct survey *survey, const struct remains *remains, uint32_t chunk,
 			      struct found_segment *segment)
 {
 	const struct bucket *buckets = remains_buckets(remains, chunk);
 	uint64_t least = UINT64_MAX;
 	uint64_t most = 0;
+	bool empty = true;
 
 	for (uint32_t home = 0; home < SEGMENT_BUCKETS; home++) {
 		uint64_t hops;
 
 		if (!remains_word(remains, &buckets[home].hop, &hops))
 			return false;
+		empty &= !hops;
 		for_each_bit(bit, hops) {
 			const struct bucket *entry = &buckets[hop_target(home, bit)];
 
@@ -91,6 +93,8 @@ static bool segment_recognise(const struct remains *remains, uint32_t chunk,
 			}
 		}
 	}
+	if (empty)
+		survey->census ^= census_tag(chunk);
 	*segment = segment_at(chunk, least, least == most ? 64 : __builtin_clzll(least ^ most));
 	return least <= most;
 }
@@ -105,7 +109,8 @@ static bool segment_find(struct survey *survey, const struct remains *remains, u
 	if (!sound)
 		survey->flags |= PMKV_SALVAGE_TABLE;
 	if ((use & 0xff) != CHUNK_SEGMENT || depth > 32)
-		return (!sound || remains->rewritten) && segment_recognise(remains, chunk, segment);
+		return (!sound || remains->rewritten) &&
+		       segment_recognise(survey, remains, chunk, segment);
 	*segment = segment_at(chunk, use >> 16 << (32 - depth) << 32, depth);
 	segment->listed = true;
 	return true;
@@ -127,8 +132,6 @@ static int widest_first(const void *left, const void *right)
 static void overlaps_settle(struct survey *survey, bool writes_lost)
 {
 	struct found_segment *segments = survey->segments;
-	uint64_t next_hash = 0;
-	bool holes = !survey->count;
 	size_t kept = 0;
 
 	qsort(segments, survey->count, sizeof(*segments), widest_first);
@@ -137,8 +140,6 @@ static void overlaps_settle(struct survey *survey, bool writes_lost)
 
 		for (; end < survey->count && segments[end].first <= segments[start].last; end++)
 			listed |= segments[end].listed;
-		holes |= segments[start].first != next_hash;
-		next_hash = segments[start].last + 1;
 		for (size_t i = start; i < end; i++) {
 			segments[i].doubtful = !writes_lost && !listed && end - start > 1;
 			if (writes_lost || !listed || segments[i].listed)
@@ -146,7 +147,32 @@ static void overlaps_settle(struct survey *survey, bool writes_lost)
 		}
 	}
 	survey->count = kept;
-	if (holes || next_hash)
+}
+
+/* The segments are in order, and one that starts within another lies within it. */
+static bool ranges_cover(const struct survey *survey)
+{
+	uint64_t next_hash = 0;
+
+	for (size_t i = 0; i < survey->count && survey->segments[i].first <= next_hash; i++) {
+		if (survey->segments[i].last == UINT64_MAX)
+			return true;
+		next_hash = MAX(next_hash, survey->segments[i].last + 1);
+	}
+	return false;
+}
+
+/* Ranges serve only if the census is lost: a few entries leave gaps that look like a loss. */
+static void holes_find(struct survey *survey, const struct remains *remains)
+{
+	uint64_t census;
+	bool sound = remains_word(remains, &header_of(remains)->census, &census);
+
+	for (size_t i = 0; i < survey->count; i++)
+		survey->census ^= census_tag(survey->segments[i].chunk);
+	if (!sound)
+		survey->flags |= PMKV_SALVAGE_HEADER;
+	if (sound ? census != survey->census : !ranges_cover(survey))
 		survey->flags |= PMKV_SALVAGE_INDEX;
 }
 
@@ -170,5 +196,6 @@ int survey_take(struct survey *survey, struct remains *remains, struct error *er
 		survey->count +=
 			segment_find(survey, remains, chunk, &survey->segments[survey->count]);
 	overlaps_settle(survey, remains->rewritten);
+	holes_find(survey, remains);
 	return 0;
 }

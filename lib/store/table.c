@@ -45,6 +45,7 @@ int store_format(struct media *media, void *arg, struct error *err)
 	uint64_t chunks = media->size / CHUNK_BYTES;
 	uint64_t *table = table_of(media->base, chunks);
 	uint32_t depth = depth_for(opts->expected_count, chunks);
+	uint64_t census = 0;
 
 	assert(chunks >= CHUNKS_MIN);
 	for (uint64_t chunk = 0; chunk < chunks; chunk++)
@@ -58,6 +59,7 @@ int store_format(struct media *media, void *arg, struct error *err)
 			seal_at(media, &buckets[i].hop, 0);
 		media_flush(media, buckets, CHUNK_BYTES);
 		seal_at(media, &table[chunk], segment_use(depth, prefix));
+		census ^= census_tag(chunk);
 	}
 	seed_spare(media, table, chunks, opts->seed);
 	media_flush(media, table, chunks * sizeof(*table));
@@ -70,6 +72,7 @@ int store_format(struct media *media, void *arg, struct error *err)
 	seal_at(media, &header->chunks, chunks);
 	seal_at(media, &header->ceiling, 0);
 	seal_at(media, &header->redo_count, 0);
+	seal_at(media, &header->census, census);
 	media_flush(media, header, offsetof(struct header, spare));
 	media_fence(media);
 	return 0;

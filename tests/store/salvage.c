@@ -120,6 +120,55 @@ static void the_header_and_the_table_cost_nothing(void **unused)
 	assert_int_equal(salvage_flipped(&table()[segments[1]], 1)->missing, 0);
 }
 
+static int count_intact(const struct pmkv_piece *piece, void *arg)
+{
+	*(uint32_t *)arg += piece->key_len && piece->flags == PMKV_PIECE_LAST;
+	return 0;
+}
+
+/* Their hashes leave gaps, and some segments are empty. */
+static void a_few_keys_need_no_table(void **unused)
+{
+	for (uint32_t keys = 0; keys < 16; keys++) {
+		struct pmkv_salvage_report report;
+		struct remains remains;
+		struct error err;
+		struct rig few;
+		uint32_t intact = 0;
+
+		rig_create(&few, 2 * MIB, keys % 2 ? 0 : 3000);
+		for (uint32_t id = 0; id < keys; id++)
+			assert_int_equal(rig_put(&few, id, 0, 8), 0);
+		assert_int_equal(rig_audit(&few).segments, keys % 2 ? 1 : 4);
+		remains = (struct remains){ .base = few.media.base, .size = 2 * MIB };
+		memset(remains.base + remains.size - CHUNK_BYTES, 0, CHUNK_BYTES);
+		assert_int_equal(store_salvage(&remains, &report, count_intact, &intact, &err), 0);
+		assert_int_equal(report.flags, PMKV_SALVAGE_TABLE);
+		assert_int_equal(intact, keys);
+		rig_destroy(&few);
+	}
+}
+
+static void a_segment_lost_with_the_table_is_missed(void **unused)
+{
+	static const uint8_t zeros[CHUNK_BYTES];
+	static uint8_t kept[CHUNK_BYTES];
+	uint64_t *census = &((struct header *)(rig.media.base + HEADER_OFFSET))->census;
+	uint64_t sound = *census;
+
+	memcpy(kept, table(), CHUNK_BYTES);
+	memset(table(), 0, CHUNK_BYTES);
+	for (size_t i = 0; i < 2 * segment_count; i++) {
+		const struct outcome *outcome;
+
+		*census = i % 2 ? 0 : sound;
+		outcome = salvage_with(segments[i / 2] * CHUNK_BYTES, zeros, CHUNK_BYTES);
+		assert_true(outcome->report.flags & PMKV_SALVAGE_INDEX);
+	}
+	*census = sound;
+	memcpy(table(), kept, CHUNK_BYTES);
+}
+
 static void a_damaged_key_is_named(void **unused)
 {
 	const struct bucket *buckets;
@@ -185,6 +234,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_header_and_the_table_cost_nothing),
+		cmocka_unit_test(a_few_keys_need_no_table),
+		cmocka_unit_test(a_segment_lost_with_the_table_is_missed),
 		cmocka_unit_test(a_damaged_key_is_named),
 		cmocka_unit_test(a_damaged_allocation_is_no_key),
 		cmocka_unit_test(random_damage_gives_nothing_wrong),
