@@ -79,7 +79,7 @@ nothing_is_left() {
 }
 
 test_usage() {
-	"$bench" --help | grep -q compare
+	"$bench" --help | grep compare >/dev/null
 	refuses 2 'run or compare'
 	refuses 2 "unknown command 'walk'" walk
 	refuses 2 'give -u URI' run

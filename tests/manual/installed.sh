@@ -122,7 +122,7 @@ check_examples() {
 
 	for example in "$source"/man/examples/*.c; do
 		name=$(basename "$example" .c)
-		declare -f run_examples | grep -qF "./$name " || die "no test runs $name.c"
+		[[ $(declare -f run_examples) == *"./$name "* ]] || die "no test runs $name.c"
 		"${cc[@]}" "${strict[@]}" "$examples/$name.c" "${flags[@]}" -o "$name"
 	done
 	run_examples file:store
