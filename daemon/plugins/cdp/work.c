@@ -120,8 +120,10 @@ static int drop(struct index *index, const struct tier *tier, const void *key, s
 		return summary_make(index, restore.source, ID_RESTORE(restore.position),
 				    (struct summary){ restore.position, restore.time_ns, 0, 0 })
 			       ?: 1;
+	/* The tier must not get records that a crash could still take back. */
 	if (!rc && archived)
-		rc = tier_copy(tier, index, key, key_len, base, position);
+		rc = index->call->ops->commit(index->call)
+			     ?: tier_copy(tier, index, key, key_len, base, position);
 	if (rc)
 		return rc;
 	make_sure(index, next);
