@@ -169,9 +169,17 @@ static int check_paths(const struct config *config, const struct shard_config *s
 static int check_sharing(const struct config *config, const struct shard_config *shard,
 			 struct error *err)
 {
+	const char *directory = json_string(shard->json, "ado_directory");
 	bool warned = shard->core == UNPINNED;
 
 	for (const struct shard_config *other = config->shards; other < shard; other++) {
+		const char *taken = json_string(other->json, "ado_directory");
+
+		if (directory && taken && same_path(directory, taken))
+			return failure(
+				err, -EBUSY,
+				"%s.ado_directory: %s clashes with %s; expected a path of its own",
+				shard->name, directory, other->name);
 		if (!warned && shard->core == other->core) {
 			log_line(LOG_WARNING, "%s.core: shares core %d with %s, which slows both",
 				 shard->name, shard->core, other->name);

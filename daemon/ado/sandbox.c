@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -15,6 +16,8 @@
 
 #include "ado.h"
 #include "media/names.h"
+
+#define FOLDER_WAIT_MS 2000U
 
 /* Every right of Landlock's first version. The later ones are left to the filter. */
 #define RIGHTS_ALL  ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
@@ -169,19 +172,57 @@ static int drop_privileges(struct error *err)
 	return 0;
 }
 
+/* The plugins cannot reach the parent, so they could not make their folder's name durable. */
+static int folder_make(const char *name)
+{
+	int parent = open(setup.directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int folder = -1;
+	int rc;
+
+	if (parent < 0)
+		return -errno;
+	if ((!mkdirat(parent, name, S_IRWXU) || errno == EEXIST) && !fsync(parent))
+		folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	rc = folder < 0 ? -errno : folder;
+	close(parent);
+	return rc;
+}
+
+/* It is held until the process ends. The host of a daemon that died may not have ended yet. */
+static int folder_lock(int folder, struct error *err)
+{
+	for (uint32_t ms = 0; flock(folder, LOCK_EX | LOCK_NB); ms += 10) {
+		if (errno != EWOULDBLOCK)
+			return failure(err, -errno, "cannot lock its folder in %.300s: %m",
+				       setup.directory);
+		if (ms == FOLDER_WAIT_MS)
+			return failure(
+				err, -EBUSY,
+				"a pool of the same name is using its folder in %.200s; give each store a directory of its own",
+				setup.directory);
+		usleep(10000);
+	}
+	return 0;
+}
+
 /* Each pool has a folder of its own, which is named like its image. */
 static int enter_directory(struct error *err)
 {
 	struct names names;
+	int folder;
 
 	if (!setup.directory)
 		return chdir("/") ? failure(err, -errno, "cannot enter /: %m") : 0;
 	names_of_pool(&names, setup.pool_name);
 	names.image[strlen(names.image) - strlen(SUFFIX_IMAGE)] = '\0';
-	if (chdir(setup.directory) || (mkdir(names.image, S_IRWXU) && errno != EEXIST) ||
-	    chdir(names.image))
-		return failure(err, -errno, "cannot make a folder in %.300s: %m", setup.directory);
-	return 0;
+	folder = folder_make(names.image);
+	if (folder < 0)
+		return failure(err, folder, "cannot make a folder in %.300s: %s", setup.directory,
+			       strerror(-folder));
+	if (fchdir(folder))
+		return failure(err, -errno, "cannot enter its folder in %.300s: %m",
+			       setup.directory);
+	return folder_lock(folder, err);
 }
 
 int sandbox_enter(struct error *err)

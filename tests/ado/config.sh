@@ -37,6 +37,9 @@ exits 1 'ado_network: expected true or false' --config "$(shard '"ado_network": 
 exits 1 'memory limit must be 16 MiB' --config "$(shard '"ado_memory_mib": 1')"
 exits 1 "cannot use none as the plugins' directory" --config "$(shard '"ado_directory": "none"')"
 exits 1 'cannot use none.so as a plugin' "${one[@]}" --plugin none.so
+exits 1 'shards[1].ado_directory: ./f/ clashes with shards[0]' --check --config '{"shards": [
+	{"data": "a", "port": 1, "ado_plugins": ["p"], "ado_directory": "f"},
+	{"data": "b", "port": 2, "ado_plugins": ["p"], "ado_directory": "./f/"}]}'
 holds test ! -e d
 
 start --config "$(shard '"ado_unconfined": true')"
