@@ -17,6 +17,7 @@ static const char *const activity_names[] = {
 	[PUBLISHING] = "publishing",
 	[COMMITTING] = "committing",
 	[GROWING] = "growing the pool",
+	[MARKING] = "saving a replica's marks",
 	[CHECKING] = "checking the pool",
 	[CLOSING] = "closing the pool",
 	[SLICING] = "writing a range or a slice",
@@ -291,6 +292,20 @@ void machine_grow(struct machine *machine)
 		machine_count(machine, EVENT_GROWTH, 1);
 		crash_now(machine);
 	}
+}
+
+/* As a replica does when it promises an epoch, with no write beside it. */
+void machine_mark(struct machine *machine)
+{
+	uint64_t marks[STORE_MARKS];
+
+	machine->model.mark_staged++;
+	for (uint32_t i = 0; i < STORE_MARKS; i++)
+		marks[i] = machine->model.mark_staged;
+	machine->activity = MARKING;
+	store_marks_save(machine->store, marks);
+	if (commit(machine))
+		crash_now(machine);
 }
 
 void machine_restart(struct machine *machine)

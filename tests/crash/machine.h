@@ -43,6 +43,7 @@ enum activity {
 	PUBLISHING,
 	COMMITTING,
 	GROWING,
+	MARKING,
 	CHECKING,
 	CLOSING,
 	DELETING,
@@ -113,6 +114,7 @@ void machine_break_disk(struct machine *machine, unsigned within);
 void machine_create(struct machine *machine, uint64_t size);
 void machine_commit(struct machine *machine);
 void machine_grow(struct machine *machine);
+void machine_mark(struct machine *machine);
 void machine_restart(struct machine *machine);
 void machine_delete(struct machine *machine);
 

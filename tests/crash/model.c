@@ -78,6 +78,7 @@ void model_acknowledge(struct model *model)
 {
 	model->staged.count = 0;
 	model->version_shown = model->version_issued;
+	model->mark_shown = model->mark_staged;
 }
 
 int model_read(const struct model *model, struct store *store, uint32_t key,
@@ -175,6 +176,22 @@ static int verify_staged(const struct model *model, const struct key_state *foun
 	return 0;
 }
 
+/* Each mark is stored on its own, so a crash may keep any part of a save. */
+static int verify_marks(struct model *model, const struct store *store, struct error *err)
+{
+	uint64_t marks[STORE_MARKS];
+
+	store_marks_load(store, marks);
+	for (uint32_t i = 0; i < STORE_MARKS; i++) {
+		if (marks[i] < model->mark_shown)
+			return failure(err, -EUCLEAN,
+				       "mark %u is %" PRIu64 "; it was acknowledged as %" PRIu64, i,
+				       marks[i], model->mark_shown);
+		model->mark_staged = MIN(model->mark_staged, marks[i]);
+	}
+	return 0;
+}
+
 int model_verify(struct model *model, struct store *store, struct error *err)
 {
 	struct key_state found[MODEL_KEYS];
@@ -196,7 +213,7 @@ int model_verify(struct model *model, struct store *store, struct error *err)
 			return mismatch(key, &found[key], &model->states[key],
 					"it was acknowledged as", err);
 	}
-	rc = verify_staged(model, found, err);
+	rc = verify_staged(model, found, err) ?: verify_marks(model, store, err);
 	if (rc)
 		return rc;
 

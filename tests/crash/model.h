@@ -47,7 +47,9 @@ struct model {
 	uint64_t size;		 /* acknowledged */
 	uint64_t version_shown;	 /* the highest that was acknowledged or read */
 	uint64_t version_issued; /* the highest that the store has given out */
-	uint32_t count;		 /* of keys, as staged */
+	uint64_t mark_shown;	 /* no mark of a replica may be below it */
+	uint64_t mark_staged;
+	uint32_t count; /* of keys, as staged */
 	uint32_t group;
 	ARRAY_OF(struct change) staged;
 	struct key_state states[MODEL_KEYS]; /* as staged */

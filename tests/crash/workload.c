@@ -427,6 +427,8 @@ static void run_phase(struct machine *machine, struct phase phase)
 		if (rng_one_in(rng, 40))
 			machine_break_disk(machine, 12);
 		step(machine, phase.target);
+		if (i % 32 == 0)
+			machine_mark(machine);
 		/* The rebuild then goes on behind the next steps. */
 		if (rng_one_in(rng, 40)) {
 			simulated_ns -= rng_below(rng, 30 * NS_PER_MS);
